@@ -1,0 +1,24 @@
+"""Road users, their 3D boxes and metric depth from one camera and one network."""
+
+import importlib
+import os
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from darcnn_ros.camera import Camera
+    from darcnn_ros.errors import InputError
+    from darcnn_ros.perceiver import Perceiver
+    from darcnn_ros.scene import Box2D, Box3D, Detection, Scene
+
+# ONNX Runtime reports to its maker unless this is set before it loads.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+
+__all__ = ["Box2D", "Box3D", "Camera", "Detection", "InputError", "Perceiver", "Scene"]
+_MODULES = {"Camera": "camera", "InputError": "errors", "Perceiver": "perceiver"}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `darcnn --help` loads neither OpenCV nor a runtime."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'scene')}"), name)

@@ -1,0 +1,144 @@
+"""Pictures of a `Scene`: boxes on the image, depth in colour, and the view from above."""
+
+import zlib
+
+import cv2
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.scene import BOX_EDGES, Detection, Scene
+
+NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
+MAP_RANGE = 60.0
+MAX_WIDTH = 1280  # Of an overlay's image. Larger ones are shrunk.
+_SKY, _UNKNOWN, _BACKGROUND = (235, 215, 190), (0, 0, 0), (32, 28, 26)
+_PALETTE = (
+    (80, 220, 60),
+    (255, 200, 40),
+    (40, 150, 255),
+    (200, 90, 255),
+    (60, 235, 255),
+    (255, 130, 130),
+)
+_USUAL_CLASSES = ("car", "van", "truck", "pedestrian", "cyclist")
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+Colour = tuple[int, int, int]
+
+
+def class_colour(label: str) -> Colour:
+    """BGR, the same in every picture and marker."""
+    name = label.lower()
+    index = _USUAL_CLASSES.index(name) if name in _USUAL_CLASSES else zlib.crc32(name.encode())
+    return _PALETTE[index % len(_PALETTE)]
+
+
+def caption(detection: Detection) -> str:
+    if detection.box3d is None:
+        return f"{detection.label} {detection.score:.0%}"
+    return f"{detection.label} {detection.box3d.center[2]:.0f} m"
+
+
+def _depth_palette() -> Array:
+    palette = cv2.applyColorMap(np.arange(255, -1, -1, dtype=np.uint8), cv2.COLORMAP_TURBO).reshape(
+        256, 1, 3
+    )
+    palette[0], palette[255] = _UNKNOWN, _SKY
+    return palette
+
+
+_DEPTH_PALETTE = _depth_palette()
+
+
+def colour_depth(depth: Array) -> Array:
+    """Red near and blue far, on a log scale. Sky is pale, and what has no value black."""
+    level = (
+        np.log(depth.clip(NEAREST, FARTHEST) / NEAREST) * (253 / np.log(FARTHEST / NEAREST)) + 1.5
+    )
+    index = np.where(depth > 0, level, 0).astype(np.uint8)
+    index[depth == np.inf] = 255
+    return cv2.applyColorMap(index, _DEPTH_PALETTE)
+
+
+def _lines(picture: Array, lines: Array, colour: Colour, thickness: int = 1) -> None:
+    """(N, points, 2) pixels, drawn to a sixteenth of one."""
+    fixed = np.rint(lines.clip(-1e4, 1e4) * 16).astype(np.int32)
+    cv2.polylines(picture, list(fixed), False, colour, thickness, cv2.LINE_AA, shift=4)
+
+
+def _draw_solid(picture: Array, corners: Array, camera: Camera, colour: Colour) -> None:
+    edges = corners[np.array(BOX_EDGES)]
+    # In short pieces, since a lens bends them and some may pass beside or behind the camera.
+    points = edges[:, :1] + (edges[:, 1:] - edges[:, :1]) * np.linspace(0, 1, 7)[:, None]
+    pieces = np.stack([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 2, 3)
+    ahead = (np.abs(pieces[..., :2]).max(axis=-1) < 2 * pieces[..., 2]).all(axis=1)
+    _lines(picture, camera.project(pieces[ahead]), colour)
+
+
+def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
+    """A copy of the image, at most `MAX_WIDTH` wide, with each object's boxes and caption."""
+    scale = min(1.0, MAX_WIDTH / image.shape[1])
+    size = (round(image.shape[1] * scale), max(32, round(image.shape[0] * scale)))
+    picture, camera = cv2.resize(image, size), camera and camera.resized(*size)
+    captions: list[tuple[int, int, int]] = []
+    for detection in scene.detections:
+        colour = class_colour(detection.label)
+        left, top, right, bottom = (round(side * scale) for side in detection.box)
+        solid = detection.box3d
+        cv2.rectangle(
+            picture,
+            (left, top),
+            (right, bottom),
+            (255, 255, 255) if solid else colour,
+            1 if solid else 2,
+        )
+        if solid and camera:
+            _draw_solid(picture, solid.corners(), camera, colour)
+        text = caption(detection)
+        width = cv2.getTextSize(text, _FONT, 0.4, 1)[0][0] + 4
+        left, top = min(left, size[0] - width), max(top, 14)
+        while top > 28 and any(
+            left < b and a < left + width and abs(top - y) < 14 for a, b, y in captions
+        ):
+            top -= 14
+        captions.append((left, left + width, top))
+        cv2.rectangle(picture, (left, top - 13), (left + width, top), colour, cv2.FILLED)
+        cv2.putText(picture, text, (left + 2, top - 3), _FONT, 0.4, (0, 0, 0), 1, cv2.LINE_AA)
+    return picture
+
+
+def draw_from_above(scene: Scene, width: int, height: int) -> Array:
+    """Footprints and headings around a camera at the bottom, looking up the picture."""
+    picture = cv2.resize(np.array([[_BACKGROUND]], np.uint8), (width, height))
+    scale, origin = height / (MAP_RANGE + 6), (width // 2, height - 10)
+    for metres in range(10, int(MAP_RANGE) + 1, 10):
+        radius = round(metres * scale)
+        cv2.circle(picture, origin, radius, (75, 70, 66), 1)
+        cv2.putText(
+            picture,
+            f"{metres} m",
+            (4, origin[1] - radius),
+            _FONT,
+            0.4,
+            (170, 165, 160),
+            1,
+            cv2.LINE_AA,
+        )
+    cv2.drawMarker(picture, origin, (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 10)
+    for detection, box in scene.solids():
+        ground = box.corners()[:, ::2] * (scale, -scale) + origin
+        front = ground[:2].mean(axis=0)
+        outline = [front, *ground[[1, 5, 4, 0]], front, ground.mean(axis=0)]
+        _lines(picture, np.array([outline]), class_colour(detection.label), 2)
+    return np.asarray(picture)
+
+
+def draw_overlay(image: Array, scene: Scene, camera: Camera | None) -> Array:
+    """Boxes over depth, beside the view from above. Without metres, only the boxes."""
+    boxes = draw_boxes(image, scene, camera)
+    if scene.depth is None:
+        return boxes
+    height, width = boxes.shape[:2]
+    depth = cv2.resize(scene.depth, (width // 2, height // 2), interpolation=cv2.INTER_NEAREST)
+    stacked = cv2.vconcat([boxes, cv2.resize(colour_depth(depth), (width, height))])
+    return cv2.hconcat([stacked, draw_from_above(scene, height * 9 // 8, 2 * height)])

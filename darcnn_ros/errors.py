@@ -1,0 +1,27 @@
+"""The exceptions that users are meant to see."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Something that the user gave cannot be used. The message names it and the cause."""
+
+
+class EngineError(RuntimeError):
+    """The back end cannot build or run the network."""
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file or topic in front of an `InputError` that only knows the cause."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{source}: {error}") from error
+
+
+def first_line(error: BaseException) -> str:
+    """A library's error, cut to what fits in a one-line message."""
+    text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+    return text.splitlines()[0]

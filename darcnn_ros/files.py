@@ -1,0 +1,104 @@
+"""Reading users' files with clear errors, and writing ours whole or not at all."""
+
+import os
+import re
+import uuid
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from darcnn_ros.errors import InputError, first_line
+
+
+def read_bytes(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: {first_line(error)}") from error
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_bytes(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not a UTF-8 text file") from error
+
+
+def read_lines(path: Path) -> list[tuple[int, str]]:
+    """The lines that say something, stripped, each with its number counted from 1."""
+    lines = enumerate(map(str.strip, read_text(path).splitlines()), start=1)
+    return [(number, line) for number, line in lines if line and not line.startswith("#")]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    # OpenCV's "%YAML:1.0" header, which camera tools write, is not YAML.
+    text = read_text(path).replace("%YAML:1.0", "", 1)
+    try:
+        content = yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise InputError(f"{path}: expected YAML keys and values, found none")
+    return content
+
+
+def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """A folder's visible files with one of `suffixes` in any case, `frame2` before `frame10`."""
+    if not folder.is_dir():
+        return []
+    names = [
+        name
+        for name in os.listdir(folder)
+        if os.path.splitext(name)[1].lower() in suffixes and not name.startswith(".")
+    ]
+    names.sort(key=lambda name: (re.sub(r"\d+", lambda digits: digits[0].zfill(24), name), name))
+    return [folder / name for name in names]
+
+
+def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """`list_files` by stem, which is what ties an image to its labels and results."""
+    files: dict[str, Path] = {}
+    for path in list_files(folder, suffixes):
+        if (other := files.setdefault(path.stem, path)) != path:
+            raise InputError(f"{folder}: {other.name} and {path.name} share a name; rename one")
+    return files
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a hidden name to write to, which becomes `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial{path.suffix}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_file(path: Path, content: bytes | str) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def require_new(path: Path) -> None:
+    """Refuse an output path that holds anything."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(f"{path}: already exists; choose another --out or remove it")
+
+
+def claim_folder(folder: Path, job: str) -> bool:
+    """Take `folder` for a job that resumes. True if the same job had already begun there."""
+    record = folder / "job.txt"
+    if record.is_file():
+        if read_text(record) != job:
+            raise InputError(
+                f"{folder}: holds another job (see {record.name}); choose another --out"
+            )
+        return True
+    require_new(folder)
+    write_file(record, job)
+    return False

@@ -1,0 +1,67 @@
+"""Pictures and depth maps on disk."""
+
+import io
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.errors import InputError, naming
+from darcnn_ros.files import read_bytes, write_file
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+MAX_SIDE = 8192
+MIN_SIDE = 32
+DEPTH_STEPS_PER_METRE = 256
+
+
+def check_size(width: int, height: int) -> None:
+    if not (min(width, height) >= MIN_SIDE and max(width, height) <= MAX_SIDE):
+        raise InputError(
+            f"the image is {width}x{height}; each side must be {MIN_SIDE} to {MAX_SIDE} pixels"
+        )
+
+
+def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
+    """Compressed bytes to pixels as the sensor gave them, whatever EXIF says of orientation."""
+    try:
+        with Image.open(io.BytesIO(data)) as header:  # Reads the size without decoding.
+            check_size(*header.size)
+            if header.format == "PNG":
+                header.verify()  # Otherwise libpng prints its own complaint.
+    except Image.DecompressionBombError as error:
+        raise InputError(f"the image is larger than {MAX_SIDE} pixels a side") from error
+    except (OSError, SyntaxError) as error:
+        raise InputError("not an image, or a damaged one" if data else "empty") from error
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    if image is None:
+        raise InputError("a damaged image")
+    return image
+
+
+def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Array:
+    """(H, W, 3) uint8 BGR, unless OpenCV's `flags` ask for something else."""
+    data = read_bytes(path)
+    with naming(path):
+        return decode_image(data, flags)
+
+
+def write_image(path: Path, image: Array) -> None:
+    write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def read_depth(path: Path) -> Array:
+    """(H, W) float32 metres, 0 where there is no value."""
+    steps = read_image(path, cv2.IMREAD_UNCHANGED)
+    if steps.dtype != np.uint16 or steps.ndim != 2:
+        raise InputError(f"{path}: not a depth map (one 16-bit channel, metres x 256)")
+    return steps.astype(np.float32) / DEPTH_STEPS_PER_METRE
+
+
+def write_depth(path: Path, metres: Array) -> None:
+    """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value."""
+    steps = metres * DEPTH_STEPS_PER_METRE + 0.5
+    steps[~(steps < 65536)] = 0
+    write_image(path, steps.astype(np.uint16))

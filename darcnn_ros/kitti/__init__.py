@@ -1,0 +1,1 @@
+"""KITTI's files and its benchmark."""

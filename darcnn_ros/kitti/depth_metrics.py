@@ -1,0 +1,32 @@
+"""Depth errors in metres as they are, never rescaled."""
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+
+MAX_DEPTH = 80.0
+GARG_ROWS, GARG_COLUMNS = (0.40810811, 0.99189189), (0.03594771, 0.96405229)
+
+
+def has_kitti_shape(depth: Array) -> bool:
+    return bool(3.25 < depth.shape[1] / depth.shape[0] < 3.36)
+
+
+def depth_errors(found: Array, truth: Array, *, garg_crop: bool) -> dict[str, float] | None:
+    """One frame's errors; None without labels. A 0 in `found` is wrong by the whole depth."""
+    if garg_crop:
+        bounds = zip((GARG_ROWS, GARG_COLUMNS), truth.shape, strict=True)
+        window = tuple(slice(int(first * side), int(last * side)) for (first, last), side in bounds)
+        found, truth = found[window], truth[window]
+    labelled = (truth > 0.001) & (truth < MAX_DEPTH)
+    if not labelled.any():
+        return None
+    found, truth = found[labelled].clip(max=MAX_DEPTH), truth[labelled]
+    ratio = found / truth
+    errors = {
+        "abs_rel": np.abs(ratio - 1).mean(),
+        "rmse": np.sqrt(np.square(found - truth).mean()),
+        **{f"delta{n}": ((ratio < 1.25**n) & (ratio > 1.25**-n)).mean() for n in (1, 2, 3)},
+        "median_ratio": np.median(ratio),
+    }
+    return {name: float(value) for name, value in errors.items()}

@@ -1,0 +1,108 @@
+"""KITTI's label and result files."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import read_lines
+from darcnn_ros.scene import Box3D, Detection
+
+DONT_CARE = "dontcare"
+NO_ANGLE = -10
+_NO_3D = "-1 -1 -1 -1000 -1000 -1000 -10"
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One file's objects, a row each, in the frame of camera 0."""
+
+    names: Array  # (N,) in lower case
+    truncation: Array
+    occlusion: Array
+    alpha: Array  # The heading as seen along the viewing ray.
+    boxes: Array  # (N, 4) left, top, right, bottom
+    sizes: Array  # (N, 3) length, width, height: the reverse of the file's order
+    centres: Array  # (N, 3) of the box, where the file has that of its bottom face
+    yaw: Array  # rotation_y
+    scores: Array  # NaN where the file has none
+
+    @property
+    def has_3d(self) -> Array:
+        return np.asarray((self.sizes > 0).all(axis=1) & (self.centres[:, 2] > -1000))
+
+
+def read_labels(path: Path, *, need_scores: bool = False) -> Labels:
+    names, rows = [], []
+    counts = (15,) if need_scores else (14, 15)
+    for number, line in read_lines(path):
+        name, *fields = line.split()
+        try:
+            row = [float(field) for field in fields]
+        except ValueError as error:
+            raise InputError(f"{path}:{number}: {error}") from error
+        if len(row) not in counts:
+            wanted = "16, the last a score" if need_scores else "15 or 16"
+            raise InputError(f"{path}:{number}: {len(row) + 1} columns, expected {wanted}")
+        if not all(map(math.isfinite, row)):
+            raise InputError(f"{path}:{number}: holds NaN or infinity")
+        names.append(name.lower())
+        rows.append([*row, math.nan][:15])
+    table = np.array(rows).reshape(-1, 15)
+    table[:, 11] -= table[:, 7] / 2
+    return Labels(
+        names=np.array(names, dtype=str),
+        truncation=table[:, 0],
+        occlusion=table[:, 1],
+        alpha=table[:, 2],
+        boxes=table[:, 3:7],
+        sizes=table[:, 9:6:-1],
+        centres=table[:, 10:13],
+        yaw=table[:, 13],
+        scores=table[:, 14],
+    )
+
+
+def _geometry(box: Iterable[float], solid: Box3D | None, offset: Array) -> str:
+    """The columns from alpha to rotation_y."""
+    pixels = " ".join(f"{value:.2f}" for value in box)
+    if solid is None:
+        return f"{NO_ANGLE} {pixels} {_NO_3D}"
+    x, y, z = np.array(solid.center) - offset
+    alpha = math.remainder(solid.yaw - math.atan2(x, z), math.tau)
+    values = (solid.height, solid.width, solid.length, x, y + solid.height / 2, z, solid.yaw)
+    return f"{alpha:.3f} {pixels} {' '.join(f'{value:.3f}' for value in values)}"
+
+
+def format_results(detections: Iterable[Detection], offset: Array) -> str:
+    """Result lines. `offset` is `Calibration.offset()`, or zeros to stay in the camera's frame."""
+    return "".join(
+        f"{'_'.join(found.label.split())} -1 -1 "
+        f"{_geometry(found.box, found.box3d, offset)} {found.score:.5f}\n"
+        for found in detections
+    )
+
+
+def format_labels(labels: Labels, offset: Array) -> str:
+    """Label lines, for objects in the frame of the camera at `offset`."""
+    lines = []
+    for i, name in enumerate(labels.names):
+        length, width, height = labels.sizes[i]
+        solid = Box3D(
+            center=tuple(labels.centres[i]),
+            length=length,
+            width=width,
+            height=height,
+            yaw=labels.yaw[i],
+            z_sigma=0,
+        )
+        name, known = ("DontCare", None) if name == DONT_CARE else (name.capitalize(), solid)
+        lines.append(
+            f"{name} {labels.truncation[i]:.2f} {labels.occlusion[i]:.0f} "
+            f"{_geometry(labels.boxes[i], known, offset)}\n"
+        )
+    return "".join(lines)

@@ -1,0 +1,85 @@
+"""What one frame yields. Metres are in the camera's optical frame: x right, y down, z forward."""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+
+# Assumed, not predicted: only the distance's uncertainty comes from the network.
+SIDEWAYS_SIGMA, SIDEWAYS_SIGMA_PER_METRE, ANGLE_SIGMA = 0.05, 0.003, 0.25
+# A unit box's corners as (forward, down, left), and the pairs of them that its edges join.
+_CORNERS = np.array(list(itertools.product((0.5, -0.5), repeat=3)))
+# The last two cross the front, to show the heading.
+BOX_EDGES = (*((a, b) for a in range(8) for b in range(a) if a ^ b in (1, 2, 4)), (0, 3), (1, 2))
+
+
+def yaw_matrices(yaw: Array) -> Array:
+    """(..., 3, 3) whose columns are an object's forward, down and left axes."""
+    cos, sin, zero = np.cos(yaw), np.sin(yaw), np.zeros_like(yaw)
+    entries = [cos, zero, sin, zero, zero + 1, zero, -sin, zero, cos]
+    return np.stack(entries, axis=-1).reshape(*np.shape(yaw), 3, 3)
+
+
+def box_corners(centres: Array, sizes: Array, yaw: Array) -> Array:
+    """(..., 8, 3) corners, the front face first. `sizes` is length, width, height."""
+    local = _CORNERS * sizes[..., None, [0, 2, 1]]
+    return np.asarray(local @ np.swapaxes(yaw_matrices(yaw), -1, -2) + centres[..., None, :])
+
+
+class Box2D(NamedTuple):
+    """Pixels of the image as it came."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Box3D:
+    center: tuple[float, float, float]
+    length: float
+    width: float
+    height: float
+    yaw: float  # Radians about y. 0 faces right and -pi/2 away, as KITTI's rotation_y.
+    z_sigma: float  # The standard deviation of center[2].
+
+    def corners(self) -> Array:
+        """(8, 3), the front face first; `BOX_EDGES` joins them."""
+        sizes = np.array([self.length, self.width, self.height])
+        return box_corners(np.array(self.center), sizes, np.array(self.yaw))
+
+    def pose(self) -> Array:
+        """(4, 4) from the object's own frame (x forward, y left, z up) to the camera's."""
+        pose = np.eye(4)
+        pose[:3, :3] = yaw_matrices(np.array(self.yaw))[:, [0, 2, 1]] * (1, 1, -1)
+        pose[:3, 3] = self.center
+        return pose
+
+    def covariance(self) -> Array:
+        """(3, 3) of the centre: long along the viewing ray."""
+        ray = np.array(self.center) / self.center[2]
+        sideways = SIDEWAYS_SIGMA + SIDEWAYS_SIGMA_PER_METRE * self.center[2]
+        return np.outer(ray, ray) * self.z_sigma**2 + np.diag([1, 1, 0]) * sideways**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detection:
+    label: str
+    score: float
+    box: Box2D
+    box3d: Box3D | None = None  # None without a calibration.
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    detections: tuple[Detection, ...]  # Best score first.
+    # (H, W) float32 metres along z; +Inf for sky, NaN where unseen. None without a calibration.
+    depth: Array | None
+
+    def solids(self) -> list[tuple[Detection, Box3D]]:
+        """The detections that have a 3D box, each beside it."""
+        return [(detection, detection.box3d) for detection in self.detections if detection.box3d]

@@ -1,0 +1,136 @@
+"""The network's view of a camera, and the way back from it.
+
+The network always sees an ideal pinhole with square pixels, looking the same way as the real
+camera. So metres in the view's frame are metres in the camera's.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+
+SIDE_MULTIPLE = 32  # The backbone's coarsest stride.
+RAY_STRIDE = 8
+PADDING = (114, 114, 114)
+USUAL_FOCAL, LONGEST_FOCAL = 700.0, 1000.0  # px: enlarge up to the first, shrink to the second.
+# A pinhole cannot hold all of a wide lens. Tangents of the half angles kept: 113 x 84 degrees.
+WIDEST = np.array([1.5, 0.9])
+EDGE_RATIO = 1.25  # Neighbouring depths further apart than this lie on different surfaces.
+
+
+def ray_input(view: Camera) -> Array:
+    """(3, H / 8, W / 8) float32 rays (u - cx, v - cy, f), whose z tells the focal length."""
+    rays = view.rays(view.pixel_grid(RAY_STRIDE)) * view.fx
+    return np.ascontiguousarray(rays.transpose(2, 0, 1), dtype=np.float32)
+
+
+def fit_pinhole(camera: Camera, pixel_budget: int) -> Camera:
+    """The view of `camera`: its own shape, as sharp as `pixel_budget` allows."""
+    u, v = (np.linspace(-0.5, side - 0.5, 65) for side in camera.size)
+    rays = camera.rays(np.stack(np.meshgrid(u, v), axis=-1))[..., :2]
+    low, high = np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
+    if camera.distortion:
+        low, high = np.maximum(low, -WIDEST), np.minimum(high, WIDEST)
+    extent = high - low
+    focal = float(np.clip(max(camera.fx, camera.fy), USUAL_FOCAL, LONGEST_FOCAL))
+    cells = pixel_budget // SIDE_MULTIPLE**2
+    # Of all the grids of cells within the budget, the one that holds the sharpest picture.
+    affordable = max(min(n / extent[0], cells // n / extent[1]) for n in range(1, cells + 1))
+    focal = min(focal, float(affordable) * SIDE_MULTIPLE)
+    width, height = (
+        math.ceil(side * focal / SIDE_MULTIPLE - 1e-6) * SIDE_MULTIPLE for side in extent
+    )
+    cx, cy = (float(value) for value in -low * focal - 0.5)
+    return Camera(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy)
+
+
+def carry_boxes(
+    boxes: Array, source: Camera, target: Camera, rotation: Array | None = None
+) -> Array:
+    """(N, 4) boxes in one camera's pixels to those of another at the same place."""
+    left, top, right, bottom = boxes.T
+    x, y = (left + right) / 2, (top + bottom) / 2
+    # An object touches its box along the sides; under a lens the corners would overshoot.
+    rays = source.rays(np.stack([left, y, x, top, right, y, x, bottom], axis=-1).reshape(-1, 4, 2))
+    pixels = target.project(rays if rotation is None else rays @ rotation.T)
+    return np.concatenate([pixels.min(axis=1), pixels.max(axis=1)], axis=1)
+
+
+class _Warp:
+    """Resamples images of the camera `source` into images of the camera `target`."""
+
+    def __init__(self, source: Camera, target: Camera) -> None:
+        self._size = target.size
+        self._affine = (source.matrix @ np.linalg.inv(target.matrix))[:2]
+        self._map: Array | None = None
+        self.unseen: Array | None = None  # (H, W) bool: target pixels outside the source.
+        if source.distortion or target.distortion:
+            self._map = self._lookup(source, target)
+            inside = (self._map >= -0.5) & (self._map <= np.array(source.size, np.float32) - 0.5)
+            self.unseen = ~(inside[..., 0] & inside[..., 1])
+            self._map[self.unseen] = -8
+
+    @staticmethod
+    def _lookup(source: Camera, target: Camera) -> Array:
+        # Lenses are smooth, so solve on a coarse grid, one cell wider all round, and interpolate.
+        step = max(4, max(target.size) // 256)
+        u, v = ((np.arange(-1, side // step + 2) + 0.5) * step - 0.5 for side in target.size)
+        rays = target.rays(np.stack(np.meshgrid(u, v), axis=-1))
+        pixels = source.project(rays)
+        # Past its valid radius a lens polynomial folds back into the picture.
+        pixels[~(np.abs(source.rays(pixels) - rays).max(axis=-1) < 1e-2)] = np.nan
+        fine = cv2.resize(pixels.astype(np.float32), None, fx=step, fy=step)
+        return np.ascontiguousarray(fine[step : step + target.height, step : step + target.width])
+
+    def __call__(self, image: Array, method: int, border: int) -> Array:
+        if self._map is None:
+            flags = method | cv2.WARP_INVERSE_MAP
+            return cv2.warpAffine(image, self._affine, self._size, None, flags, border, PADDING)
+        return cv2.remap(image, self._map, None, method, None, border, PADDING)  # type: ignore[call-overload, no-any-return]
+
+
+class View:
+    """Carries one camera's images to the network, and boxes and depth back."""
+
+    def __init__(self, camera: Camera, pixel_budget: int) -> None:
+        self.camera = camera
+        self.pinhole = fit_pinhole(camera, pixel_budget)
+        self.rays = ray_input(self.pinhole)
+        # Interpolation alone would skip most pixels of a much larger image, so average it first.
+        self._shrink = max(1, int(min(camera.fx, camera.fy) / self.pinhole.fx * 0.8))
+        width, height = (side // self._shrink for side in camera.size)
+        whole_cells = camera.cropped(0, 0, width * self._shrink, height * self._shrink)
+        self._shrunk = whole_cells.resized(width, height)
+        self._to_view = _Warp(self._shrunk, self.pinhole)
+        self._to_source: _Warp | None = None
+
+    def fit(self, image: Array) -> Array:
+        """The camera's (H, W, 3) image as the pinhole would have taken it."""
+        if self._shrink > 1:
+            width, height = self._shrunk.size
+            whole_cells = image[: height * self._shrink, : width * self._shrink]
+            image = cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA)
+        return self._to_view(image, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT)
+
+    def boxes_to_source(self, boxes: Array) -> Array:
+        """(N, 4) left, top, right, bottom in the view to the same in the image, clipped to it."""
+        bounds = carry_boxes(boxes, self.pinhole, self.camera)
+        return np.asarray(bounds.clip(0, np.tile(self.camera.size, 2) - 1))
+
+    def depth_to_source(self, depth: Array) -> Array:
+        """A coarse (h, w) float32 map of the view, sky +Inf, to the image's size; NaN if unseen."""
+        if self._to_source is None:
+            self._to_source = _Warp(self.pinhole.resized(*depth.shape[::-1]), self.camera)
+        # Interpolating across an edge would hang points in the air. Poisoned with NaN, the
+        # interpolation fails exactly there, and the nearest cell's value stands instead.
+        nearest_around = cv2.erode(depth, np.ones((3, 3), np.uint8))
+        surfaces = np.where(depth / EDGE_RATIO < nearest_around, depth, np.float32("nan"))
+        smooth = self._to_source(surfaces, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+        nearest = self._to_source(depth, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
+        np.copyto(smooth, nearest, where=np.isnan(smooth))
+        if self._to_source.unseen is not None:
+            np.copyto(smooth, np.nan, where=self._to_source.unseen)
+        return smooth
