@@ -1,0 +1,6 @@
+"""Training and export of Depth Aware R-CNN."""
+
+import os
+
+# timm fetches pretrained backbones through huggingface_hub, which otherwise reports on its caller.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")

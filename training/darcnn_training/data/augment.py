@@ -1,0 +1,150 @@
+"""Retakes an example with another camera: lens, principal point, tilt, light and bonnet."""
+
+import math
+from dataclasses import fields, replace
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.kitti.labels import DONT_CARE, Labels
+from darcnn_ros.view import PADDING, carry_boxes
+from darcnn_training.data.frames import Example
+from darcnn_training.network.trunk import DEPTH_STRIDE
+from darcnn_training.recipe import DataRecipe
+
+UNIT_FOCAL = 720
+MAX_PITCH, MAX_ROLL = math.radians(5), math.radians(3)
+HEADROOM = 0.45  # How far above the horizon some crops reach, in focal lengths; KITTI ends at 0.24.
+MIN_HEIGHT, MIN_VISIBLE = 11, 0.3  # Smaller objects, and those cut more than this, are ignored.
+BONNET_METRES = 1.8
+
+
+def _rotation(rng: Generator) -> Array:
+    """Takes points to the new camera's frame. Half the time it is a mirror as well."""
+    tilt = rng.uniform(-1, 1, 3) * (MAX_PITCH, 0, MAX_ROLL) * (rng.random() < 0.3)
+    return np.asarray(cv2.Rodrigues(tilt)[0] * (rng.choice([-1, 1]), 1, 1))
+
+
+def _crop_camera(
+    example: Example, focus: int | None, rotation: Array, recipe: DataRecipe, rng: Generator
+) -> Camera:
+    """A camera of the crop's size that looks at part of the picture, at object `focus` if given."""
+    # Most crops stay near the middle of the zoom range, where most cameras' views are.
+    low, high = np.log(recipe.zoom)
+    focal = UNIT_FOCAL * math.exp(rng.uniform(low, high) * (1 if rng.random() < 0.6 else 0.3))
+    size = np.array(recipe.crop)
+    centred = Camera(width=recipe.crop[0], height=recipe.crop[1], fx=focal, fy=focal, cx=0, cy=0)
+    picture = carry_boxes(
+        np.array([[0, 0, *example.camera.size]]), example.camera, centred, rotation
+    )[0]
+    if focus is None and rng.random() < 0.4:
+        picture[1] = min(picture[1], -HEADROOM * focal)
+    first, last = np.sort([picture[:2], picture[2:] - size], axis=0)
+    corner = rng.uniform(first, last)
+    if focus is not None and example.labels is not None:
+        box = carry_boxes(example.labels.boxes[[focus]], example.camera, centred, rotation)[0]
+        least, most = np.sort([box[2:] - size, box[:2]], axis=0).clip(first, last)
+        corner = rng.uniform(least, most)
+    cx, cy = -np.asarray(corner)
+    return replace(centred, cx=cx, cy=cy)
+
+
+def _move_labels(labels: Labels, source: Camera, crop: Camera, rotation: Array) -> Labels:
+    whole = carry_boxes(labels.boxes, source, crop, rotation)
+    boxes = whole.clip(0, np.tile(crop.size, 2) - 1)
+    size, whole_size = (b[:, 2:] - b[:, :2] for b in (boxes, whole))
+    poor = (
+        (size[:, 1] < MIN_HEIGHT)
+        | (size[:, 0] < 4)
+        | (size.prod(1) < MIN_VISIBLE * whole_size.prod(1))
+    )
+    moved = replace(
+        labels,
+        names=np.where(poor, DONT_CARE, labels.names),
+        boxes=boxes,
+        centres=labels.centres @ rotation.T,
+        yaw=labels.yaw if rotation[0, 0] > 0 else math.pi - labels.yaw,
+    )
+    return Labels(*(getattr(moved, field.name)[size.min(axis=1) > 1] for field in fields(Labels)))
+
+
+def _warp(
+    values: Array, source: Camera, crop: Camera, rotation: Array, method: int, fill: tuple[int, ...]
+) -> Array:
+    """Above the picture its top row goes on, as trees, walls and sky do; elsewhere is `fill`."""
+    source = source.resized(*values.shape[1::-1])
+    looks_up = crop.cy / crop.fy > source.cy / source.fy + 0.1
+    extra = max(0, int(HEADROOM * source.fy - source.cy)) if looks_up else 0
+    taller = cv2.copyMakeBorder(values, extra, 0, 0, 0, cv2.BORDER_REPLICATE) if extra else values
+    back = replace(source, cy=source.cy + extra).matrix @ rotation.T @ np.linalg.inv(crop.matrix)
+    return cv2.warpPerspective(
+        taller, back, crop.size, None, method | cv2.WARP_INVERSE_MAP, cv2.BORDER_CONSTANT, fill
+    )
+
+
+def reframe(example: Example, focus: int | None, recipe: DataRecipe, rng: Generator) -> Example:
+    """A crop with exact labels. Its depth has the size of the network's."""
+    source, rotation = example.camera, _rotation(rng)
+    crop = _crop_camera(example, focus, rotation, recipe, rng)
+    image = _warp(example.image, source, crop, rotation, cv2.INTER_LINEAR, PADDING)
+    coarse = crop.resized(crop.width // DEPTH_STRIDE, crop.height // DEPTH_STRIDE)
+    depth = np.zeros(coarse.size[::-1], np.float32)
+    if example.depth is not None:
+        depth = _warp(example.depth, source, coarse, rotation, cv2.INTER_NEAREST, (0,))
+        depth /= coarse.rays(coarse.pixel_grid()) @ rotation[:, 2]  # z along the new axis.
+    return Example(
+        image, crop, example.labels and _move_labels(example.labels, source, crop, rotation), depth
+    )
+
+
+def _paint_sky(image: Array, depth: Array, rng: Generator) -> Array:
+    """KITTI's sky is mostly blown out; other cameras see deep blue, or cloud."""
+    size = image.shape[1::-1]
+    blue = np.array([rng.uniform(170, 255), rng.uniform(120, 190), rng.uniform(50, 150)])
+    cloud = (rng.random((3, 5, 1)) * rng.uniform(0, 1.5)).clip(0, 1)
+    colours = (blue * (1 - cloud) + cloud * rng.uniform(140, 250)).astype(np.uint8)
+    share = cv2.resize(np.isinf(depth).astype(np.float32), size)
+    share *= cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) > 120  # Spare the twigs and wires.
+    return cv2.blendLinear(
+        cv2.resize(colours, size, interpolation=cv2.INTER_CUBIC), image, share, 1 - share
+    )
+
+
+def _paint_bonnet(image: Array, depth: Array, camera: Camera, rng: Generator) -> None:
+    """A glossy curve along the bottom, if the crop looks down far enough to meet one."""
+    top = max(camera.cy + 0.17 * camera.fy, camera.height - rng.uniform(15, 70))
+    rows, columns = np.ogrid[: camera.height, : camera.width]
+    covered = rows > top + rng.uniform(0, 0.12) * (columns - camera.cx) ** 2 / camera.fx
+    paint = rng.uniform(0, 150) * rng.uniform(0.6, 1.4, 3)
+    mirrored = cv2.blur(image[::-1], (15, 5))[covered] * rng.uniform(0, 0.4)
+    image[covered] = (paint + mirrored).clip(0, 255)
+    depth[covered[DEPTH_STRIDE // 2 :: DEPTH_STRIDE, DEPTH_STRIDE // 2 :: DEPTH_STRIDE]] = (
+        BONNET_METRES
+    )
+
+
+def relight(crop: Example, rng: Generator) -> Example:
+    """Another sky, exposure, white balance, sharpness and noise."""
+    assert crop.depth is not None
+    image, depth = crop.image.copy(), crop.depth.copy()
+    if rng.random() < 0.3 and np.isinf(depth).any():
+        image = _paint_sky(image, depth, rng)
+    if rng.random() < 0.1:
+        _paint_bonnet(image, depth, crop.camera, rng)
+    if rng.random() < 0.8:
+        saturation = rng.uniform(0.5, 1.4) * (rng.random() > 0.04)
+        image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
+        gain = rng.uniform(0.3, 0.6) if rng.random() < 0.1 else rng.uniform(0.75, 1.25)
+        curve = np.linspace(0, 1, 256)[:, None] ** math.exp(rng.uniform(-0.45, 0.3))
+        table = curve * 255 * gain * rng.uniform(0.9, 1.1, 3) + rng.uniform(-10, 20)
+        image = cv2.LUT(image, table.clip(0, 255).astype(np.uint8)[None])
+    if rng.random() < 0.15:
+        image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.5, 1.3))
+    if rng.random() < 0.12:
+        strength = int(rng.integers(3, 14))
+        noise = rng.integers(-strength, strength + 1, image.shape, np.int16)
+        image = cv2.add(image, noise, dtype=cv2.CV_8U)
+    return replace(crop, image=image, depth=depth)

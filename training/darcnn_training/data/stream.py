@@ -1,0 +1,84 @@
+"""The endless stream of training batches."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.random import Generator
+from torch.utils.data import IterableDataset, get_worker_info
+
+from darcnn_ros.camera import Camera
+from darcnn_ros.synthetic.render import render
+from darcnn_ros.synthetic.street import make_street
+from darcnn_training.data.augment import reframe, relight
+from darcnn_training.data.batch import Batch, make_batch
+from darcnn_training.data.frames import Example, TrainingFrame
+from darcnn_training.recipe import Recipe
+
+FOCUSED_SHARE = 0.85  # Of crops from labelled frames: those placed around an object.
+FIRST_SEED = 1000  # Streets below this are the demo's and the tests', and never trained on.
+
+
+def rendered_example(rng: Generator) -> Example:
+    focal, width, height = rng.uniform(450, 800), 832, 416
+    camera = Camera(
+        width=width,
+        height=height,
+        fx=focal,
+        fy=focal,
+        cx=width * rng.uniform(0.3, 0.7),
+        cy=height * rng.uniform(0.4, 0.65),
+    )
+    street = make_street(int(rng.integers(FIRST_SEED, 2**31)))
+    shot = render(
+        street,
+        camera,
+        np.array([rng.uniform(-0.7, 0.7), -rng.uniform(1.1, 2.2), rng.uniform(0, 10)]),
+    )
+    return Example(shot.image, camera, shot.labels, shot.depth)
+
+
+class BatchStream(IterableDataset[Batch]):
+    def __init__(
+        self, frames: Sequence[TrainingFrame], recipe: Recipe, seed: Sequence[int]
+    ) -> None:
+        self.recipe, self.seed = recipe, seed
+        self.labelled = [frame for frame in frames if frame.labels is not None]
+        self.depth_only = [frame for frame in frames if frame.labels is None and frame.has_depth]
+        wanted = {name.lower() for name in recipe.classes}
+        objects = [
+            (frame, row, name, len(frame.labels.names))
+            for frame in frames
+            if frame.labels is not None
+            for row, name in enumerate(frame.labels.names)
+            if name in wanted
+        ]
+        self.objects = [(frame, row) for frame, row, _, _ in objects]
+        # Rare classes come up more often than their share, and crowds somewhat less.
+        counts = Counter(name for _, _, name, _ in objects)
+        self.odds = np.cumsum([(counts[name] * crowd) ** -0.4 for _, _, name, crowd in objects])
+
+    def _choose(self, rng: Generator) -> tuple[Example, int | None]:
+        if rng.random() < self.recipe.data.rendered_share:
+            example = rendered_example(rng)
+            return (
+                example,
+                0 if example.labels and example.labels.names.size and rng.random() < 0.7 else None,
+            )
+        frames = self.labelled
+        if self.depth_only and (not frames or rng.random() < self.recipe.data.depth_only_share):
+            frames = self.depth_only
+        elif self.objects and rng.random() < FOCUSED_SHARE:
+            frame, row = self.objects[np.searchsorted(self.odds, rng.uniform(0, self.odds[-1]))]
+            return frame.load(), row
+        return frames[rng.integers(len(frames))].load(), None
+
+    def __iter__(self) -> Iterator[Batch]:
+        worker, recipe = get_worker_info(), self.recipe
+        rng = np.random.default_rng([*self.seed, worker.id if worker else 0])
+        while True:
+            crops = [
+                relight(reframe(*self._choose(rng), recipe.data, rng), rng)
+                for _ in range(recipe.train.batch)
+            ]
+            yield make_batch(crops, recipe.classes, recipe.data.ignored)

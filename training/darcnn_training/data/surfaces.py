@@ -1,0 +1,41 @@
+"""Depth labels from 3D boxes. A teacher blurs people into the background; their boxes do not."""
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.kitti.labels import Labels
+from darcnn_ros.scene import yaw_matrices
+
+CORE = np.array(
+    [0.55, 0.8]
+)  # The ellipse that is surely the object, in its box's width and height.
+SURFACE = np.array([0.85, 1, 0.85])  # Bodies are rounder than boxes, so their skin lies inside.
+
+
+def paint_objects(depth: Array, camera: Camera, labels: Labels) -> None:
+    """Correct `depth`, a map of any size that covers the camera's image, in place."""
+    pixels = camera.resized(*depth.shape[::-1])
+    scale = np.array(pixels.size) / camera.size
+    for i in np.argsort(-labels.centres[:, 2]):
+        low, high = ((labels.boxes[i].reshape(2, 2) + 0.5) * scale - 0.5).clip(
+            0, np.array(pixels.size) - 1
+        )
+        if not labels.has_3d[i] or labels.truncation[i] > 0.5 or (high - low).min() < 1:
+            continue
+        (left, top), (right, bottom) = np.ceil(low).astype(int), high.astype(int) + 1
+        grid = np.mgrid[left:right, top:bottom].T
+        place = (grid - (low + high) / 2) / ((high - low) / 2)
+        # Where each ray enters the box: the last of the three pairs of faces that it passes.
+        axes = yaw_matrices(labels.yaw[i])
+        slope, middle = pixels.rays(grid) @ axes + 1e-9, labels.centres[i] @ axes
+        half = labels.sizes[i, [0, 2, 1]] / 2 * SURFACE
+        entry = ((middle - np.sign(slope) * half) / slope).max(axis=-1)
+        reach = np.hypot(half[0], half[2])
+        entry = entry.clip(max(1, labels.centres[i, 2] - reach), max(1, labels.centres[i, 2]))
+        region = depth[top:bottom, left:right]
+        core = (np.square(place / CORE).sum(axis=-1) < 1) & (
+            (region > entry) | (labels.occlusion[i] == 0)
+        )
+        region[(np.square(place).sum(axis=-1) < 1) & (region > 1.25 * entry)] = 0  # Unsure.
+        region[core] = entry[core]

@@ -1,0 +1,144 @@
+"""`darcnn export`: a trained network as a model file."""
+
+import json
+import logging
+import warnings
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import onnxscript.optimizer
+import torch
+from onnx import helper, numpy_helper
+
+from darcnn_ros.engine import model_file
+from darcnn_ros.engine.precision import KEEP_FLOAT32
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import read_text, write_file
+from darcnn_ros.view import RAY_STRIDE, SIDE_MULTIPLE
+from darcnn_training.network.model import DepthAwareRCNN
+from darcnn_training.recipe import Recipe
+
+OPSET = 18
+IR_VERSION = 9  # The newest that TensorRT 10.3's parser and Jetson's ONNX Runtime both know.
+
+
+def _trace(network: DepthAwareRCNN) -> onnx.ModelProto:
+    rows, columns = (torch.export.Dim(name, min=4, max=512) for name in ("rows", "columns"))
+    cells = SIDE_MULTIPLE // RAY_STRIDE
+    shapes = (
+        {1: SIDE_MULTIPLE * rows, 2: SIDE_MULTIPLE * columns},
+        {2: cells * rows, 3: cells * columns},
+    )
+    example = (torch.zeros(1, 224, 352, 3, dtype=torch.uint8), torch.ones(1, 3, 28, 44))
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        program = torch.onnx.export(
+            network.eval(),
+            example,
+            input_names=model_file.INPUTS,
+            output_names=model_file.OUTPUTS,
+            dynamic_shapes=shapes,
+            opset_version=OPSET,
+            optimize=False,  # It would fold BatchNorm, and rename weights.
+            verbose=False,
+        )
+    assert program is not None
+    weights = network.state_dict().keys()
+
+    def spare_weights(node: onnxscript.ir.Node) -> bool | None:
+        return (
+            False
+            if any(value is not None and value.name in weights for value in node.inputs)
+            else None
+        )
+
+    onnxscript.optimizer.fold_constants(
+        program.model, onnx_shape_inference=True, should_fold=spare_weights
+    )
+    onnxscript.optimizer.remove_unused_nodes(program.model)
+    return program.model_proto
+
+
+def _store_in_half(graph: onnx.GraphProto) -> None:
+    """Each weight keeps its name in FP16, and a Cast hands it to its users."""
+    casts, renamed = [], {}
+    for tensor in graph.initializer:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            name, values = tensor.name, numpy_helper.to_array(tensor)
+            if not (np.abs(values) <= np.finfo(np.float16).max).all():
+                raise InputError(f"{name} does not fit in FP16: this run has diverged")
+            tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), name))
+            renamed[name] = f"{name}:cast"
+            casts.append(
+                helper.make_node("Cast", [name], [renamed[name]], to=onnx.TensorProto.FLOAT)
+            )
+    nodes = list(graph.node)
+    for node in nodes:
+        node.input[:] = [renamed.get(name, name) for name in node.input]
+    del graph.node[:]
+    graph.node.extend(casts + nodes)
+
+
+def _mark_last_layers(graph: onnx.GraphProto) -> None:
+    """Name the nodes that use a `Float32` layer's weights, so that engines keep them in FP32."""
+    weights = {tensor.name for tensor in graph.initializer if ".float32." in tensor.name}
+    for node in graph.node:
+        if weights.intersection(node.input):
+            node.name = KEEP_FLOAT32 + node.name
+            if weights.issuperset(node.input):  # A transposed weight is still one.
+                weights.update(node.output)
+
+
+def read_accuracy(reports: Iterable[Path]) -> dict[str, Any]:
+    """Reports of `darcnn eval --json` by their files' stems, less the curves."""
+
+    def without_curves(table: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in table.items() if key != "curve"}
+
+    accuracy = {}
+    for path in reports:
+        try:
+            accuracy[path.stem] = json.loads(read_text(path), object_hook=without_curves)
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}: not JSON: {error}") from error
+    return accuracy
+
+
+def export(
+    network: DepthAwareRCNN, recipe: Recipe, out: Path, accuracy: Mapping[str, Any] | None = None
+) -> None:
+    model = _trace(network)
+    graph = model.graph
+    # The exporter's notes hold stack traces, and so paths on the machine that ran it.
+    parts: list[Any] = [model, graph, *graph.node, *graph.initializer, *graph.input, *graph.output]
+    for part in parts:
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
+    graph.ClearField("value_info")
+    image, rays = (value.type.tensor_type.shape.dim for value in graph.input)
+    depth = graph.output[1].type.tensor_type.shape.dim
+    for dims, prefix in ((image[1:3], ""), (rays[2:], "ray_"), (depth[2:], "depth_")):
+        dims[0].dim_param, dims[1].dim_param = f"{prefix}height", f"{prefix}width"
+    _mark_last_layers(graph)
+    _store_in_half(graph)
+    stated = asdict(recipe)
+    stated["train"]["start_from"] = Path(recipe.train.start_from).name
+    metadata = {
+        "format": model_file.FORMAT,
+        "classes": recipe.classes,
+        "pixel_budget": recipe.network.pixel_budget,
+        "score_threshold": recipe.score_threshold,
+        "training_data": recipe.training_data,
+        "licence": recipe.licence,
+        "accuracy": accuracy or {},
+        "recipe": stated,
+    }
+    helper.set_model_props(model, {model_file.METADATA_KEY: json.dumps(metadata)})
+    model.ir_version = IR_VERSION
+    onnx.checker.check_model(model)
+    write_file(out, model.SerializeToString())

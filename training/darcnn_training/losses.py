@@ -1,0 +1,123 @@
+"""Target assignment and losses: batched, of fixed shape, and with no wait for the device."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from darcnn_training.data.batch import Batch
+from darcnn_training.network.boxes import (
+    apply_deltas,
+    centre_size,
+    get_deltas,
+    iou,
+    share_inside,
+    take,
+)
+from darcnn_training.network.proposals import ANCHOR_SIZE, Cells, propose, read_cells
+from darcnn_training.network.roi_head import Objects, encode_heading
+from darcnn_training.network.trunk import Maps
+
+PROPOSED, JITTERED = 36, 20  # The second stage's boxes in each crop.
+MATCH = 0.5  # IoU
+WEIGHTS = {
+    "depth": 3.0, "sky": 1.0, "objectness": 2.0, "proposal": 1.0, "class": 2.0, "box": 3.0,
+    "quality": 1.0, "centre": 2.0, "size": 3.0, "heading": 1.0, "distance": 0.6,
+}  # fmt: skip
+
+
+def _mean(values: Tensor, weights: Tensor, dim: tuple[int, ...] | None = None) -> Tensor:
+    return (values * weights).sum(dim) / weights.sum(dim).clamp(min=1)
+
+
+def depth_losses(maps: Maps, batch: Batch) -> dict[str, Tensor]:
+    """Each crop with labels counts alike, whether they are sparse or dense."""
+    target = batch.log_depth[:, None]
+    solid, sky = target.isfinite(), target == torch.inf
+    error = (maps.log_depth - torch.where(solid, target, 0)).abs()
+    wrong_sky = F.binary_cross_entropy_with_logits(maps.sky, sky.float(), reduction="none")
+    labelled = (solid | sky).flatten(1).any(dim=1)
+    return {
+        "depth": _mean(_mean(error, solid, (1, 2, 3)), labelled),
+        "sky": _mean(_mean(wrong_sky, solid | sky, (1, 2, 3)), labelled),
+    }
+
+
+def proposal_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
+    """Each object raises a small Gaussian at its centre; the cells under it learn its box."""
+    centre, size = centre_size(batch.boxes)
+    # The cap stops a near lorry from filling the list of candidates by itself.
+    spread = (size / 7).clamp(4, 12)
+    distance = ((cells.centres[:, :, None] - centre[:, None]) / spread[:, None]).square().sum(-1)
+    bumps = (
+        torch.exp(-0.5 * (distance - distance.amin(dim=1, keepdim=True)).clamp(max=40))
+        * batch.is_object[:, None]
+    )
+    heat, owner = bumps.max(dim=2)
+    cell_boxes = torch.cat([cells.centres - 1, cells.centres + 1], dim=-1)
+    taught = (heat > 0.05) | ~_ignored(cell_boxes, batch)
+    error = F.binary_cross_entropy_with_logits(cells.logits, heat, reduction="none")
+    focal = error * (cells.logits.sigmoid() - heat).square()
+
+    weight = heat * (heat > 0.2) / bumps.sum(dim=1).gather(1, owner).clamp(min=1)
+    anchors = torch.cat([cells.centres - ANCHOR_SIZE / 2, cells.centres + ANCHOR_SIZE / 2], dim=-1)
+    target = take(batch.boxes, owner)
+    miss = (
+        1
+        - iou(cells.boxes(), target)
+        + 0.5 * (cells.deltas - get_deltas(anchors, target)).abs().mean(-1)
+    )
+    return {
+        "objectness": (focal * taught).sum() / heat.sum().clamp(min=8),
+        "proposal": _mean(miss, weight),
+    }
+
+
+def _ignored(boxes: Tensor, batch: Batch) -> Tensor:
+    """(B, N): boxes that lie mostly where an object may be unlabelled."""
+    inside = share_inside(boxes[:, :, None], batch.boxes[:, None]) * batch.is_ignored[:, None]
+    return inside.amax(dim=2) > 0.5
+
+
+@torch.no_grad()
+def sample_rois(maps: Maps, batch: Batch) -> Tensor:
+    """The best proposals, and true boxes shaken a little so that every object is learned."""
+    proposals, _ = propose(read_cells(maps.proposals), PROPOSED + JITTERED)
+    count = batch.is_object.sum(dim=1, keepdim=True)  # Objects come first in a crop's rows.
+    turn = torch.arange(JITTERED, device=count.device)
+    centre, size = centre_size(take(batch.boxes, turn % count.clamp(min=1)))
+    noise = torch.randn_like(proposals[:, PROPOSED:]) * centre.new_tensor([0.08, 0.06, 0.14, 0.1])
+    useful = (turn < 4 * count)[..., None]
+    extra = torch.where(useful, apply_deltas(centre, size, noise), proposals[:, PROPOSED:])
+    return torch.cat([proposals[:, :PROPOSED], extra], dim=1)
+
+
+def roi_losses(found: Objects, rois: Tensor, batch: Batch) -> dict[str, Tensor]:
+    overlap, match = (iou(rois[:, :, None], batch.boxes[:, None]) * batch.is_object[:, None]).max(
+        dim=2
+    )
+    hit = overlap >= MATCH
+    target, solid = take(batch.boxes, match), take(batch.solids, match)
+    label = torch.where(hit, batch.classes.gather(1, match), found.class_logits.shape[-1] - 1)
+    wrong_class = F.cross_entropy(found.class_logits.transpose(1, 2), label, reduction="none")
+    achieved = iou(found.boxes, target)
+    quality = F.binary_cross_entropy_with_logits(found.quality, achieved.detach(), reduction="none")
+
+    has_3d = hit & solid[..., 0].isfinite()
+    projected, distance, log_sizes, alpha = solid.nan_to_num().split([2, 1, 3, 1], dim=-1)
+    centre, size = centre_size(rois)
+    offsets = ((projected - centre) / size).clamp(-4, 4)
+    log_spreads = found.log_spreads.clamp(min=-5)
+    laplace = (found.distances - distance).abs() * torch.exp(-log_spreads) + log_spreads
+    return {
+        "class": _mean(wrong_class, hit | ~_ignored(rois, batch)),
+        "box": _mean(1 - achieved + (found.deltas - get_deltas(rois, target)).abs().mean(-1), hit),
+        "quality": _mean(quality, overlap >= 0.3),
+        "centre": _mean((found.centre_offsets - offsets).abs().mean(-1), has_3d),
+        "size": _mean((found.log_sizes - log_sizes).abs().mean(-1), has_3d),
+        "heading": _mean((found.headings - encode_heading(alpha[..., 0])).abs().mean(-1), has_3d),
+        "distance": _mean(laplace[..., :3].mean(-1) + laplace[..., 3], has_3d) / 2,
+    }
+
+
+def total(losses: dict[str, Tensor]) -> Tensor:
+    return torch.stack([WEIGHTS[name] * loss for name, loss in losses.items()]).sum()

@@ -1,0 +1,119 @@
+"""What a run shows and keeps as it goes: progress bar, loss curves, pictures and checkpoints."""
+
+import csv
+import time
+from pathlib import Path
+from typing import Any, cast
+
+import cv2
+import numpy as np
+import torch
+from lightning import Callback, LightningModule, Trainer
+from matplotlib.figure import Figure
+from rich.progress import Progress
+
+from darcnn_ros.draw import colour_depth
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import atomic
+from darcnn_ros.imagefiles import write_image
+from darcnn_training.checkpoints import CHECKPOINT
+from darcnn_training.data.batch import Batch
+from darcnn_training.losses import WEIGHTS, total
+from darcnn_training.module import Training
+
+LOG_STEPS = 50
+SAVE_SECONDS = 180
+
+
+class Monitor(Callback):
+    def __init__(self, run: Path, bar: Progress) -> None:
+        self.run, self.bar = run, bar
+        self._task = bar.add_task("Starting", total=1)
+        self._recent: list[dict[str, torch.Tensor]] = []
+        self._rows: list[list[float]] = []
+        self._saved = time.monotonic()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"rows": self._rows}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._rows = state_dict["rows"]
+
+    def on_train_batch_end(
+        self,
+        trainer: Trainer,
+        pl_module: LightningModule,
+        outputs: Any,
+        batch: Batch,
+        batch_idx: int,
+    ) -> None:
+        training = cast(Training, pl_module)
+        training.advance()
+        self._recent.append(training.latest_losses)
+        trainer.should_stop = training.progress >= 1
+        save = trainer.should_stop or time.monotonic() - self._saved > SAVE_SECONDS
+        if save or len(self._recent) == LOG_STEPS:
+            self._log(trainer.global_step)
+        self.bar.update(self._task, completed=training.progress)
+        if save:
+            trainer.save_checkpoint(self.run / CHECKPOINT, weights_only=False)
+            self._write_curves()
+            self._write_samples(training, batch)
+            self._saved = time.monotonic()
+
+    def _log(self, step: int) -> None:
+        means = {
+            name: torch.stack([losses[name] for losses in self._recent]).mean() for name in WEIGHTS
+        }
+        self._recent = []
+        if not (loss := total(means)).isfinite():
+            raise InputError(
+                f"{self.run}: training diverged by step {step}; lower train.learning_rate"
+            )
+        self._rows.append([step, *(round(float(value), 5) for value in (loss, *means.values()))])
+        self.bar.update(self._task, description=f"Step {step}, loss {loss:.2f}")
+
+    def _write_curves(self) -> None:
+        names = ["total", *WEIGHTS]
+        with atomic(self.run / "losses.csv") as partial, partial.open("w", newline="") as file:
+            csv.writer(file).writerows([["step", *names], *self._rows])
+        steps, *curves = np.array(self._rows).T
+        figure = Figure(figsize=(12, 7))
+        for axes, name, curve in zip(
+            figure.subplots(3, 4, gridspec_kw={"hspace": 0.35}).flat, names, curves, strict=True
+        ):
+            axes.plot(steps, curve, ".-", markersize=2)
+            axes.set_title(name)
+        with atomic(self.run / "losses.png") as partial:
+            figure.savefig(partial)
+
+    @torch.no_grad()
+    def _write_samples(self, training: Training, batch: Batch) -> None:
+        """A row a crop: true boxes (green) and found ones (red), true depth, found depth."""
+        batch = Batch(*(part[:4] for part in batch))
+        modes = {layer: layer.training for layer in training.network.modules()}
+        objects, depth = (
+            out.cpu().numpy() for out in training.network.eval()(batch.images, batch.rays)
+        )
+        for layer, mode in modes.items():
+            layer.training = mode
+        rows = []
+        for i, picture in enumerate(batch.images.cpu().numpy().copy()):
+            found = objects[i, objects[i, :, 0] > training.recipe.score_threshold, 2:6]
+            for boxes, colour in (
+                (batch.boxes[i, batch.is_object[i]], (0, 255, 0)),
+                (found, (0, 0, 255)),
+            ):
+                for left, top, right, bottom in boxes.tolist():
+                    cv2.rectangle(
+                        picture, (round(left), round(top)), (round(right), round(bottom)), colour
+                    )
+            maps = (
+                batch.log_depth[i].exp().cpu().numpy(),
+                np.where(depth[i, 1] > 0, np.inf, depth[i, 0]),
+            )
+            coloured = [colour_depth(values * float(batch.rays[i, 2, 0, 0])) for values in maps]
+            rows.append(
+                np.hstack([picture, *(cv2.resize(c, picture.shape[1::-1]) for c in coloured)])
+            )
+        write_image(self.run / "samples.jpg", np.vstack(rows))

@@ -1,0 +1,1 @@
+"""Depth Aware R-CNN."""

@@ -1,0 +1,108 @@
+"""The second stage: each proposal's class, box and 3D box."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from darcnn_ros.view import RAY_STRIDE
+from darcnn_training.network.boxes import apply_deltas, centre_size, from_centre_size
+from darcnn_training.network.layers import RAY_FEATURES, USUAL_LOG_DEPTH, Float32, ray_features
+from darcnn_training.network.roi_align import roi_align
+from darcnn_training.network.trunk import DEPTH_STRIDE, PYRAMID_STRIDE, Maps
+
+BINS, CONTEXT = 7, 1.3  # Features are read from a box this much larger than the proposal.
+DEPTH_BINS, DEPTH_CORE = 3, 0.6  # The depth map is read from this much of the box.
+DELTA_UNIT = 0.25
+USUAL_SIZE = (3.9, 1.6, 1.55)
+
+
+class Objects(NamedTuple):
+    """All are (B, R, ...). Distances are log(z / focal length)."""
+
+    class_logits: Tensor  # The last is background.
+    deltas: Tensor
+    boxes: Tensor
+    quality: Tensor  # The logit of the IoU that `boxes` will have.
+    centre_offsets: Tensor  # From the proposal's centre to the projected 3D centre, in its sizes.
+    log_sizes: Tensor  # Length, width, height.
+    headings: Tensor  # See `encode_heading`.
+    distances: Tensor  # Regressed; from heights; from the depth map; those three fused.
+    log_spreads: Tensor  # Each distance's Laplace scale.
+
+
+def encode_heading(alpha: Tensor) -> Tensor:
+    """(..., 4). The doubled angle gives the axis even where front and back look alike."""
+    return torch.stack([(2 * alpha).sin(), (2 * alpha).cos(), alpha.sin(), alpha.cos()], dim=-1)
+
+
+class RoIHead(nn.Module):
+    def __init__(self, channels: int, width: int, classes: int) -> None:
+        super().__init__()
+        geometry = 2 * RAY_FEATURES + 2 + DEPTH_BINS**2
+        self.embed = nn.Sequential(
+            nn.Linear(BINS * BINS * channels, width), nn.LayerNorm(width), nn.ReLU()
+        )
+        self.flat = nn.Sequential(
+            nn.Linear(width, width),
+            nn.ReLU(),
+            Float32(nn.Linear(width, classes + 6), [0] * classes + [2] + [0] * 5),
+        )
+        bias = [0, 0, *map(math.log, USUAL_SIZE), 0, 0, 0, 0, 0, 0, 0, *[-1.5] * 4]
+        self.solid = nn.Sequential(
+            nn.Linear(width + geometry, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(),
+            Float32(nn.Linear(width, len(bias)), bias),
+        )  # fmt: skip
+        self.classes = classes
+
+    def forward(self, maps: Maps, rays: Tensor, proposals: Tensor) -> Objects:
+        centre, size = centre_size(proposals)
+        features = roi_align(
+            maps.pyramid, PYRAMID_STRIDE, from_centre_size(centre, size * CONTEXT), BINS
+        )
+        embedding = self.embed(features.flatten(2))
+        logits, deltas, quality = self.flat(embedding).split([self.classes + 1, 4, 1], dim=-1)
+        deltas = deltas * DELTA_UNIT
+        boxes = apply_deltas(centre, size, deltas)
+
+        box_centre, box_size = centre_size(boxes.detach())
+        core = from_centre_size(box_centre, box_size * DEPTH_CORE)
+        with torch.autocast(rays.device.type, enabled=False):
+            depths = roi_align([maps.log_depth.detach()], DEPTH_STRIDE, core, DEPTH_BINS)[..., 0]
+        log_box = box_size.log()
+        log_height = log_box[..., 1:]
+        geometry = [_corner_rays(boxes.detach(), rays), log_box - 4, depths + log_height]
+        solid = self.solid(torch.cat([embedding, *geometry], dim=-1))
+        offsets, log_sizes, headings, corrections, log_spreads = solid.split(
+            [2, 3, 4, 3, 4], dim=-1
+        )
+
+        from_heights = log_sizes[..., 2:].detach() - log_height
+        priors = [
+            torch.full_like(from_heights, USUAL_LOG_DEPTH),
+            from_heights,
+            depths.mean(-1, keepdim=True),
+        ]
+        sources = torch.cat(priors, dim=-1) + corrections * corrections.new_tensor([1, 0.5, 0.5])
+        # Weighted by inverse variance. The three err together, so the result's spread is learned.
+        trust = (-2 * log_spreads[..., :3].detach()).softmax(dim=-1)
+        distances = torch.cat([sources, (sources * trust).sum(-1, keepdim=True)], dim=-1)
+        return Objects(
+            logits,
+            deltas,
+            boxes,
+            quality[..., 0],
+            offsets,
+            log_sizes,
+            headings,
+            distances,
+            log_spreads,
+        )
+
+
+def _corner_rays(boxes: Tensor, rays: Tensor) -> Tensor:
+    """(B, R, 10): the features of the rays through each box's two corners."""
+    corners = boxes.reshape(boxes.shape[0], -1, 2).transpose(1, 2) - (RAY_STRIDE - 1) / 2
+    moved = rays[:, :, 0, :1] + torch.cat([corners, torch.zeros_like(corners[:, :1])], dim=1)
+    return ray_features(moved).transpose(1, 2).reshape(boxes.shape[0], -1, 2 * RAY_FEATURES)

@@ -1,0 +1,123 @@
+"""A recipe: all that defines a model and its training. `recipes/realtime.yaml` explains it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from darcnn_ros.errors import InputError, first_line
+from darcnn_ros.files import read_yaml
+from darcnn_ros.view import SIDE_MULTIPLE
+
+FORMAT = 1
+PACKAGED = Path(__file__).with_name("recipes")
+
+
+@dataclass
+class NetworkRecipe:
+    backbone: str
+    decoder_channels: list[int]
+    pyramid_channels: int
+    head_channels: int
+    proposals: int
+    pixel_budget: int
+
+
+@dataclass
+class DataRecipe:
+    split: str
+    tuning_frames: int
+    ignored: list[str]
+    crop: list[int]
+    zoom: list[float]
+    depth_only_share: float
+    rendered_share: float
+    workers: int
+
+
+@dataclass
+class TrainRecipe:
+    start_from: str
+    frozen_stride: int
+    frozen_depthwise: bool
+    steps: int
+    batch: int
+    optimizer: str
+    learning_rate: float
+    backbone_rate: float
+    weight_decay: float
+    compile: bool
+    seed: int
+
+
+@dataclass
+class Recipe:
+    format: int
+    classes: list[str]
+    score_threshold: float
+    training_data: str
+    licence: str
+    network: NetworkRecipe
+    data: DataRecipe
+    train: TrainRecipe
+
+    def to_yaml(self) -> str:
+        return yaml.safe_dump(asdict(self), sort_keys=False)
+
+
+def _faults(recipe: Recipe) -> list[str]:
+    network, data, train = recipe.network, recipe.data, recipe.train
+    names = {name.lower() for name in recipe.classes}
+    rules = {
+        f"format {recipe.format} needs a newer darcnn_ros": recipe.format <= FORMAT,
+        "classes must be one or more different names": 0 < len(names) == len(recipe.classes),
+        "network.decoder_channels must list four widths": len(network.decoder_channels) == 4,
+        "network.proposals must be 1 to 256": 1 <= network.proposals <= 256,
+        "network.pixel_budget must be at least 32768": network.pixel_budget >= 32768,
+        "data.crop must be [width, height], multiples of 32 from 128": len(data.crop) == 2
+        and all(side >= 128 and side % SIDE_MULTIPLE == 0 for side in data.crop),
+        "data.zoom must be [least, most], above 0": len(data.zoom) == 2 and min(data.zoom) > 0,
+        "the data shares must be 0 to 1": all(
+            0 <= share <= 1 for share in (data.depth_only_share, data.rendered_share)
+        ),
+        "train.steps and train.batch must be at least 1": min(train.steps, train.batch) >= 1,
+        "train.optimizer must be muon, adamw or sgd": train.optimizer in ("muon", "adamw", "sgd"),
+    }
+    return [rule for rule, holds in rules.items() if not holds]
+
+
+def build_recipe(
+    values: Mapping[str, Any], source: object, overrides: Sequence[str] = ()
+) -> Recipe:
+    """`values` and then `key=value` overrides, laid over the realtime recipe."""
+    if wrong := [override for override in overrides if "=" not in override]:
+        raise InputError(f"{wrong[0]}: a recipe override looks like train.batch=16")
+    try:
+        layers = (
+            read_yaml(PACKAGED / "realtime.yaml"),
+            values,
+            OmegaConf.from_dotlist(list(overrides)),
+        )
+        recipe = cast(
+            Recipe, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Recipe), *layers))
+        )
+    except (OmegaConfBaseException, yaml.YAMLError) as error:
+        key = getattr(error, "full_key", "")
+        raise InputError(f"{source}: {f'{key}: ' if key else ''}{first_line(error)}") from error
+    if faults := _faults(recipe):
+        raise InputError(f"{source}: {'; '.join(faults)}")
+    return recipe
+
+
+def load_recipe(name_or_file: str, overrides: Sequence[str] = ()) -> Recipe:
+    packaged = {path.stem: path for path in PACKAGED.glob("*.yaml")}
+    path = packaged.get(name_or_file, Path(name_or_file))
+    if not path.is_file():
+        raise InputError(
+            f"{path}: neither a file nor a packaged recipe ({', '.join(sorted(packaged))})"
+        )
+    return build_recipe(read_yaml(path), name_or_file, overrides)

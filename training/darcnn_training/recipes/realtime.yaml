@@ -1,0 +1,37 @@
+# The shipped model. Every other recipe states only what it changes from this one.
+format: 1
+classes: [Car, Van, Truck, Pedestrian, Cyclist]
+score_threshold: 0.3          # The model file's default.
+training_data: KITTI          # This and the licence are written into the model file.
+licence: CC BY-NC-SA 3.0
+
+network:
+  backbone: mobilenetv3_large_100.ra_in1k   # Any timm model with features at strides 4 to 32.
+  decoder_channels: [64, 56, 24, 16]        # U1 to U4.
+  pyramid_channels: 64
+  head_channels: 256
+  proposals: 48               # Also the most objects in a frame.
+  pixel_budget: 479232        # The network's input at most: 1248 x 384, in any shape.
+
+data:
+  split: train                # ImageSets/<split>.txt, where a folder has ImageSets.
+  tuning_frames: 150          # Whole drives kept out of training; needs KITTI's mapping folder.
+  ignored: [DontCare, Person_sitting, Tram]   # Neither object nor background.
+  crop: [640, 256]
+  zoom: [0.6, 1.45]           # The crop's focal length, in units of 720 px.
+  depth_only_share: 0.08      # Of crops, from frames without object labels.
+  rendered_share: 0.03        # Of crops, from synthetic streets.
+  workers: 0                  # Loader processes. 0 suits a CPU; a GPU needs one for each core.
+
+train:
+  start_from: imagenet        # imagenet, random, a backbone's .safetensors, or a model.
+  frozen_stride: 4            # The backbone stays as it started down to this stride; 0 for none.
+  frozen_depthwise: true      # On a CPU, those few filters' gradients take over a quarter of a step.
+  steps: 20000                # Unless --minutes is given.
+  batch: 8
+  optimizer: muon
+  learning_rate: 0.001
+  backbone_rate: 0.4          # Times the learning rate.
+  weight_decay: 0.05
+  compile: true               # torch.compile: minutes to start, and needs a C++ compiler.
+  seed: 0

@@ -1,0 +1,49 @@
+"""Networks with weights in them: from ImageNet, a run or a model file."""
+
+import logging
+from pathlib import Path
+
+import torch
+
+from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.errors import InputError
+from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
+from darcnn_training.network.model import DepthAwareRCNN
+from darcnn_training.recipe import Recipe, build_recipe
+
+
+def starting_network(recipe: Recipe) -> DepthAwareRCNN:
+    start = recipe.train.start_from
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It lists the classifier that we drop.
+    if start in ("imagenet", "random"):
+        return DepthAwareRCNN(recipe, pretrained=start == "imagenet")
+    if start.endswith(".safetensors"):
+        return DepthAwareRCNN(recipe, pretrained=True, pretrained_cfg_overlay={"file": start})
+    network, model = DepthAwareRCNN(recipe), ModelFile(start)
+    stored = {name: torch.tensor(values) for name, values in model.weights().items()}
+    wanted = {
+        name: value for name, value in network.state_dict().items() if value.is_floating_point()
+    }
+    misfits = [
+        name
+        for name, value in wanted.items()
+        if name not in stored or stored[name].shape != value.shape
+    ]
+    if misfits or list(model.classes) != recipe.classes:
+        raise InputError(
+            f"{model.path}: not this recipe's network: {(misfits or ['its classes'])[0]} differs"
+        )
+    network.load_state_dict({name: stored[name] for name in wanted}, strict=False)
+    return network
+
+
+def trained_network(run: Path) -> tuple[DepthAwareRCNN, Recipe]:
+    """The network as a run last saved it, ready for inference."""
+    path = run if run.is_file() else run / CHECKPOINT
+    checkpoint = read_checkpoint(path)
+    recipe = build_recipe(checkpoint["recipe"], path)
+    network = DepthAwareRCNN(recipe)
+    network.load_state_dict(
+        {name.removeprefix("network."): value for name, value in checkpoint["state_dict"].items()}
+    )
+    return network.eval(), recipe
