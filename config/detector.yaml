@@ -1,0 +1,17 @@
+# Every parameter, at its default. Copy this file and pass it as params_file:=.
+# score and the points can also be changed while the node runs, with `ros2 param set`.
+/**:
+  ros__parameters:
+    model: realtime       # A shipped model's name, or a file from `darcnn export`.
+    backend: auto         # auto takes tensorrt where there is a GPU for it, and otherwise cpu.
+    threads: 0            # For the CPU back end. 0 takes up to four.
+    score: -1.0           # The least score of a detection, 0.0 to 1.0. Below 0: the model's own.
+
+    calibration: ""       # A ROS, Kalibr or KITTI calibration file, used instead of CameraInfo.
+    image_kind: auto      # raw uses K and D, rectified uses P. auto: rectified if the topic says "rect".
+    mask: ""              # A picture of the camera's shape that is black over the bonnet.
+
+    base_frame: base_link # The frame of ~/objects.
+    points:
+      spacing: 0.005      # Radians between points: 10 cm at 20 m. 0.0 keeps every pixel.
+      max_range: 40.0     # Metres along the camera's z axis.

@@ -1,0 +1,3 @@
+from darcnn_ros.cli import main
+
+main()

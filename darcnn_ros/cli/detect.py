@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option
+
+from darcnn_ros.cli import options
+
+
+def run(
+    path: options.Input,
+    out: Annotated[Path, Option(metavar="DIR", help="A new or empty folder for the results.")],
+    calib: options.Calib = None,
+    fov: options.Fov = None,
+    model: options.Model = "realtime",
+    score: Annotated[
+        float | None, Option(min=0, max=1, help="The least score. Default: the model's own.")
+    ] = None,
+    depth: Annotated[
+        Path | None, Option(metavar="DIR", help="Depth PNGs, for an RGB-D model.")
+    ] = None,
+    backend: options.Backend = "auto",
+    topic: options.Topic = None,
+    rectified: options.Rectified = None,
+    split: options.Split = None,
+    mask: Annotated[
+        Path | None, Option(metavar="FILE", help="A picture that is black over the bonnet.")
+    ] = None,
+    overlay: Annotated[bool, Option(help="Draw the results.")] = True,
+) -> None:
+    """Write each frame's boxes and depth, and an overlay."""
+    from darcnn_ros.errors import InputError
+    from darcnn_ros.files import require_new
+    from darcnn_ros.perceiver import Perceiver
+    from darcnn_ros.results import write_results
+    from darcnn_ros.sources import SourceOptions, open_source
+
+    require_new(out)
+    if depth is not None:
+        raise InputError(f"{model}: not an RGB-D model, so it takes no --depth")
+    source = open_source(
+        path, SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified, split=split)
+    )
+    if write_results(
+        Perceiver(model, backend, score=score, mask=mask), source, out, overlay=overlay
+    ):
+        raise Exit(1)

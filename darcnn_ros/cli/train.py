@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from darcnn_ros.cli import options
+
+
+def run(
+    recipe: Annotated[
+        str, Argument(metavar="RECIPE", help="A YAML file, or a packaged name such as realtime.")
+    ],
+    data: Annotated[
+        list[Path],
+        Option(
+            metavar="DIR", help="A KITTI folder, or derived labels for the one before. Repeatable."
+        ),
+    ],
+    out: Annotated[Path, Option(metavar="RUN", help="The same command resumes in it.")],
+    overrides: Annotated[
+        list[str] | None, Argument(metavar="[KEY=VALUE]...", help="Changes to the recipe.")
+    ] = None,
+    minutes: Annotated[
+        float | None, Option(min=0.001, help="Fit the whole schedule into this time.")
+    ] = None,
+) -> None:
+    """Train a model."""
+    with options.extra("train"):
+        from darcnn_training.recipe import load_recipe
+        from darcnn_training.train import train
+
+    train(load_recipe(recipe, overrides or ()), data, out, minutes)

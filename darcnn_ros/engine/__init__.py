@@ -1,0 +1,1 @@
+"""The model file, and the back ends that run it."""

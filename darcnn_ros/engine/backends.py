@@ -1,0 +1,46 @@
+"""Choosing a back end, and saying why."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.engine import cuda
+from darcnn_ros.engine.cpu import cpu_engine
+from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.engine.tensorrt import load_tensorrt, tensorrt_engine
+from darcnn_ros.errors import EngineError, InputError, first_line
+
+
+class Engine(Protocol):
+    def run(self, *inputs: Array) -> list[Array]:
+        """One frame's `image` and `rays` to its `objects` and `depth`, with no batch axis."""
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str  # "cpu" or "tensorrt"
+    reason: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.reason})"
+
+    def engine(self, model: ModelFile, width: int, height: int, threads: int | None) -> Engine:
+        if self.name == "tensorrt":
+            return tensorrt_engine(model, width, height)
+        return cpu_engine(model, width, height, threads)
+
+
+def choose_backend(wanted: str) -> Backend:
+    if wanted not in ("auto", "tensorrt", "cpu"):
+        raise InputError(f"unknown back end '{wanted}'; choose auto, tensorrt or cpu")
+    if wanted == "cpu":
+        return Backend("cpu", "as asked")
+    try:
+        return Backend(
+            "tensorrt", f"TensorRT {load_tensorrt().__version__} on {cuda.describe_gpu()}"
+        )
+    except (ImportError, OSError, RuntimeError) as error:
+        reason = f"TensorRT cannot run here: {first_line(error)}"
+        if wanted == "tensorrt":
+            raise EngineError(reason) from error
+        return Backend("cpu", reason)

@@ -1,0 +1,40 @@
+"""Engines on disk, under $XDG_CACHE_HOME/darcnn. Deleting them costs only the time to rebuild."""
+
+import hashlib
+import logging
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from darcnn_ros.errors import first_line
+from darcnn_ros.files import write_file
+
+log = logging.getLogger("darcnn")
+REVISION = 1  # Raise it when the same model and options would give another engine.
+_DIGEST = 32
+
+
+class CacheEntry:
+    """The engine for one `key`: everything that it is valid for."""
+
+    def __init__(self, kind: str, *key: object) -> None:
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "darcnn"
+        name = hashlib.sha256(repr((REVISION, *key)).encode()).hexdigest()[:24]
+        self.path = folder / f"{name}.{kind}"
+
+    def read(self) -> bytes | None:
+        """None if it is absent or damaged: a runtime may load damaged weights without complaint."""
+        with suppress(OSError), self.path.open("rb") as file:
+            digest, content = file.read(_DIGEST), file.read()
+            if hashlib.sha256(content).digest() == digest:
+                return content
+            log.warning("%s is damaged; building it again", self.path)
+        return None
+
+    def write(self, content: bytes) -> None:
+        try:
+            write_file(self.path, hashlib.sha256(content).digest() + content)
+        except OSError as error:
+            log.warning(
+                "%s: %s; the engine will be built at every start", self.path, first_line(error)
+            )

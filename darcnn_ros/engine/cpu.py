@@ -1,0 +1,34 @@
+"""The CPU back end: ONNX Runtime in FP32."""
+
+import os
+
+import onnxruntime as ort
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.engine.cache import CacheEntry
+from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.engine.specialise import session_options, specialise
+
+MAX_THREADS = 4  # By default. The layers are too small to use more, and a car has other work.
+
+
+class CpuEngine:
+    def __init__(self, graph: bytes, threads: int | None = None) -> None:
+        options = session_options()
+        options.intra_op_num_threads = threads or min(MAX_THREADS, os.cpu_count() or 1)
+        # Idle threads would otherwise spin between frames, on the cores that read and publish them.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+        self.session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self._names = [tensor.name for tensor in self.session.get_inputs()]
+
+    def run(self, *inputs: Array) -> list[Array]:
+        feed = {name: values[None] for name, values in zip(self._names, inputs, strict=True)}
+        return [output[0] for output in self.session.run(None, feed)]
+
+
+def cpu_engine(model: ModelFile, width: int, height: int, threads: int | None = None) -> CpuEngine:
+    entry = CacheEntry("cpu", model.digest, width, height, ort.__version__)
+    if (graph := entry.read()) is None:
+        graph = specialise(model, width, height)
+        entry.write(graph)
+    return CpuEngine(graph, threads)

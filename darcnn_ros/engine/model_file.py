@@ -1,0 +1,58 @@
+"""The model file: one ONNX graph with its metadata. docs/model-file.md gives the format."""
+
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import read_bytes
+
+FORMAT = 1
+METADATA_KEY = "darcnn"
+SHIPPED = Path(__file__).parents[1] / "models"
+DEFAULT_MODEL = "realtime"
+INPUTS, OUTPUTS = ("image", "rays"), ("objects", "depth")
+MAX_BYTES = 2**31  # Protobuf's own limit.
+
+
+class ModelFile:
+    def __init__(self, name_or_file: str | Path = DEFAULT_MODEL) -> None:
+        shipped = {path.stem: path for path in SHIPPED.glob("*.onnx")}
+        self.path = shipped.get(str(name_or_file), Path(name_or_file).expanduser())
+        if not self.path.is_file():
+            raise InputError(
+                f"{self.path}: neither a file nor a shipped model ({', '.join(shipped)})"
+            )
+        if self.path.stat().st_size >= MAX_BYTES:
+            raise InputError(f"{self.path}: too large for a model file (2 GiB at most)")
+        self.content = read_bytes(self.path)
+        self.digest = hashlib.sha256(self.content).hexdigest()
+        try:
+            properties = {entry.key: entry.value for entry in self.graph().metadata_props}
+            self.metadata: dict[str, Any] = json.loads(properties[METADATA_KEY])
+            version = int(self.metadata["format"])
+            if version <= FORMAT:
+                self.classes = tuple(map(str, self.metadata["classes"]))
+                self.pixel_budget = int(self.metadata["pixel_budget"])
+                self.score_threshold = float(self.metadata["score_threshold"])
+        except (DecodeError, KeyError, TypeError, ValueError) as error:
+            cause = "damaged, or not written by `darcnn export`" if self.content else "empty"
+            raise InputError(f"{self.path}: not a model file: {cause}") from error
+        if version > FORMAT:
+            raise InputError(f"{self.path}: model format {version} needs a newer darcnn_ros")
+
+    def graph(self) -> onnx.ModelProto:
+        """A copy of its own for the caller."""
+        return onnx.load_model_from_string(self.content)
+
+    def weights(self) -> dict[str, Array]:
+        """By their names in training."""
+        return {
+            tensor.name: onnx.numpy_helper.to_array(tensor)
+            for tensor in self.graph().graph.initializer
+        }

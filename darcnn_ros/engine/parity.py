@@ -1,0 +1,36 @@
+"""Whether a newly built engine computes what the CPU does."""
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.engine.outputs import Objects
+from darcnn_ros.synthetic.render import sample_image
+from darcnn_ros.view import ray_input
+
+SURE = 0.5  # Objects that score less may come and go with rounding.
+
+
+def fixed_input(width: int, height: int) -> tuple[Array, Array]:
+    """A street with cars in it, and its rays."""
+    camera = Camera(width=width, height=height, fx=700, fy=700, cx=width / 2, cy=height / 2)
+    return sample_image(camera), ray_input(camera)
+
+
+def disagreement(expected: list[Array], actual: list[Array]) -> str | None:
+    """How two engines' (objects, depth) differ by more than FP16 explains, or None."""
+    if not all(np.isfinite(output).all() for output in actual):
+        return "its output holds NaN or infinity"
+    error = np.quantile(np.abs(actual[1][0] / expected[1][0] - 1), 0.99)
+    if error > 0.03:
+        return f"its depth is off by {error:.0%}"
+    if ((actual[1][1] > 0) != (expected[1][1] > 0)).mean() > 0.01:
+        return "its sky differs"
+    for these, those in ((expected[0], actual[0]), (actual[0], expected[0])):
+        sure, others = Objects.above(these, SURE), Objects.above(those, SURE - 0.15)
+        slack = 2 + 0.05 * (sure.boxes[:, 2:] - sure.boxes[:, :2]).max(axis=1, keepdims=True)
+        same_box = np.abs(sure.boxes[:, None] - others.boxes).max(axis=-1) < slack
+        same_distance = np.abs(others.distances / sure.distances[:, None] - 1) < 0.05
+        if not (same_box & same_distance).any(axis=1).all():
+            return "it finds other objects"
+    return None

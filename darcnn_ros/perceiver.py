@@ -1,0 +1,137 @@
+"""Image and `Camera` in, `Scene` out: the one inference path."""
+
+import functools
+import logging
+import math
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.engine.backends import Backend, choose_backend
+from darcnn_ros.engine.model_file import DEFAULT_MODEL, ModelFile
+from darcnn_ros.engine.outputs import Objects
+from darcnn_ros.errors import InputError
+from darcnn_ros.mask import Mask
+from darcnn_ros.scene import Box2D, Box3D, Detection, Scene
+from darcnn_ros.view import View
+
+log = logging.getLogger("darcnn")
+UNCALIBRATED_FOV = 70  # Degrees. It only sizes the view; no metres are given out.
+
+
+def _solids(objects: Objects, view: Camera) -> list[Box3D | None]:
+    centres = view.rays(objects.centres) * (objects.distances * view.fx)[:, None]
+    yaws = objects.alphas + np.arctan2(centres[:, 0], centres[:, 2])
+    rows = zip(
+        centres.tolist(),
+        objects.sizes.tolist(),
+        yaws.tolist(),
+        objects.spreads.tolist(),
+        strict=True,
+    )
+    return [
+        Box3D(
+            center=(x, y, z),
+            length=length,
+            width=width,
+            height=height,
+            yaw=math.remainder(yaw, math.tau),
+            z_sigma=spread * z,
+        )
+        for (x, y, z), (length, width, height), yaw, spread in rows
+    ]
+
+
+class Perceiver:
+    """Runs a model on the frames of any cameras. Calls from several threads take turns.
+
+    `model` is a shipped name or a file, `backend` is auto, tensorrt or cpu, and `score` the least
+    that a detection needs (the model's own by default). `mask` is a picture that is black over
+    what to leave out, such as the bonnet. `threads` is for the CPU back end.
+    """
+
+    def __init__(
+        self,
+        model: str | Path = DEFAULT_MODEL,
+        backend: str | Backend = "auto",
+        *,
+        score: float | None = None,
+        mask: str | Path | None = None,
+        threads: int | None = None,
+    ) -> None:
+        self.model = file = ModelFile(model)
+        self.backend = backend if isinstance(backend, Backend) else choose_backend(backend)
+        self.score = file.score_threshold if score is None else score
+        self.stage_ms: dict[str, float] = {}  # Of the latest frame.
+        self._mask = Mask(Path(mask)) if mask else None
+        self._view = functools.lru_cache(8)(functools.partial(View, pixel_budget=file.pixel_budget))
+        self._engine = functools.lru_cache(4)(
+            functools.partial(self.backend.engine, file, threads=threads)
+        )
+        self._turn = threading.Lock()
+        log.info("Back end: %s", self.backend)
+
+    def prepare(self, camera: Camera) -> None:
+        """Build or load this camera's engine now rather than on its first frame."""
+        with self._turn:
+            self._engine(*self._view(camera).pinhole.size)
+
+    def perceive(
+        self, image: Array, camera: Camera | None = None, *, depth: Array | None = None
+    ) -> Scene:
+        """`image` is (H, W, 3) uint8 BGR. Without `camera` there are 2D boxes and no metres."""
+        if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
+            found = (
+                f"{image.dtype} {image.shape}"
+                if isinstance(image, np.ndarray)
+                else type(image).__name__
+            )
+            raise InputError(f"the image must be a uint8 array of shape (H, W, 3), not {found}")
+        if depth is not None:
+            raise InputError(f"{self.model.path}: not an RGB-D model, so it takes no depth")
+        height, width = image.shape[:2]
+        lens = (
+            camera.for_size(width, height)
+            if camera
+            else Camera.from_fov(width, height, UNCALIBRATED_FOV)
+        )
+        with self._turn:
+            view = self._view(lens)
+            engine = self._engine(*view.pinhole.size)
+            times = [time.perf_counter()]
+            fitted = view.fit(image)
+            times.append(time.perf_counter())
+            table, maps = engine.run(fitted, view.rays)
+            times.append(time.perf_counter())
+            detections = self._detections(
+                Objects.above(table, self.score), view, metric=camera is not None
+            )
+            times.append(time.perf_counter())
+            coarse = np.where(maps[1] > 0, np.float32("inf"), maps[0] * np.float32(view.pinhole.fx))
+            scene = Scene(detections, view.depth_to_source(coarse) if camera else None)
+            if self._mask:
+                scene = self._mask.apply(scene, width, height)
+            times.append(time.perf_counter())
+            self.stage_ms = dict(
+                zip(
+                    ("fit", "engine", "decode", "depth"),
+                    (1000 * np.diff(times)).tolist(),
+                    strict=True,
+                )
+            )
+        return scene
+
+    def _detections(self, objects: Objects, view: View, *, metric: bool) -> tuple[Detection, ...]:
+        boxes = view.boxes_to_source(objects.boxes).tolist()
+        solids = _solids(objects, view.pinhole) if metric else [None] * len(boxes)
+        return tuple(
+            Detection(label=self.model.classes[index], score=score, box=Box2D(*box), box3d=solid)
+            for index, score, box, solid in zip(
+                objects.classes, objects.scores.tolist(), boxes, solids, strict=True
+            )
+            if min(box[2] - box[0], box[3] - box[1]) >= 1
+        )

@@ -1,0 +1,1 @@
+"""ROS 2. `images`, `wire` and `bagfile` need no ROS; the other modules import rclpy."""

@@ -1,0 +1,29 @@
+"""A ROS process's start and clean end."""
+
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import rclpy
+from rclpy.signals import SignalHandlerOptions
+
+
+@contextmanager
+def ros_running() -> Iterator[threading.Event]:
+    """Yields an event that SIGINT and SIGTERM set, however often they come: launch sends two."""
+    stop, endings = threading.Event(), (signal.SIGINT, signal.SIGTERM)
+
+    def on_signal(*_: object) -> None:
+        for ending in endings:
+            signal.signal(ending, signal.SIG_IGN)
+        # From a thread, since this handler may have interrupted a wait that holds the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    for ending in endings:
+        signal.signal(ending, on_signal)
+    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        yield stop
+    finally:
+        rclpy.try_shutdown()

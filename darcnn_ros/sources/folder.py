@@ -1,0 +1,81 @@
+"""Image files: one, a folder of them, or any of KITTI's layouts."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import list_files
+from darcnn_ros.imagefiles import IMAGE_SUFFIXES, read_image
+from darcnn_ros.kitti.layout import FrameFiles, Layout, find_layout, read_split, read_timestamps
+from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
+
+
+def _plain_folder(folder: Path) -> Layout:
+    images = list_files(folder, IMAGE_SUFFIXES)
+    uses = Counter(image.stem for image in images)
+    # a.png and a.jpg must not share their results' names.
+    return Layout(
+        [
+            FrameFiles(image.stem if uses[image.stem] == 1 else image.name, image)
+            for image in images
+        ],
+        False,
+    )
+
+
+def _one_image(path: Path) -> Layout:
+    around = find_layout(Path(os.path.abspath(path)).parent)
+    frames = [frame for frame in around.frames if frame.image.samefile(path)] if around else []
+    return Layout(frames or [FrameFiles(path.stem, path)], False)
+
+
+def frame_stamps(layout: Layout) -> list[int]:
+    """Nanoseconds. A raw drive's file has a line for every frame number, present or not."""
+    if layout.timestamps is None:
+        return [round((1 + index / USUAL_RATE) * 1e9) for index in range(len(layout.frames))]
+    stamps = read_timestamps(layout.timestamps)
+    if len(stamps) == len(layout.frames):
+        return stamps
+    try:
+        return [stamps[int(frame.stem)] for frame in layout.frames]
+    except (ValueError, IndexError) as error:
+        raise InputError(
+            f"{layout.timestamps}: has {len(stamps)} times for {len(layout.frames)} images"
+        ) from error
+
+
+def open_images(path: Path, options: SourceOptions) -> Source:
+    layout = (find_layout(path) or _plain_folder(path)) if path.is_dir() else _one_image(path)
+    if not layout.frames:
+        raise InputError(f"{path}: no images here, and neither a KITTI drive or sequence nor a bag")
+    chosen = {
+        files.stem: (files, stamp)
+        for files, stamp in zip(layout.frames, frame_stamps(layout), strict=True)
+    }
+    if options.split:
+        stems = read_split(options.split)
+        if missing := [stem for stem in stems if stem not in chosen]:
+            raise InputError(
+                f"{options.split}: {len(missing)} frames are not in {path}, the first {missing[0]}"
+            )
+        chosen = {stem: chosen[stem] for stem in stems}
+    cameras = Cameras(options)
+    # Where some frames have a calibration, one that lacks it has lost it.
+    example = next((files.calibration for files in layout.frames if files.calibration), None)
+
+    def frames() -> Iterator[Frame | InputError]:
+        for files, stamp in chosen.values():
+            found = files.calibration or (example and example.with_name(f"{files.stem}.txt"))
+            try:
+                yield cameras.frame(files.stem, stamp, read_image(files.image), found)
+            except InputError as error:
+                yield error
+
+    return Source(
+        frames(),
+        len(chosen),
+        USUAL_RATE if layout.is_sequence else None,
+        f"{path}: no calibration found",
+    )
