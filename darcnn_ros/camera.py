@@ -4,6 +4,8 @@ Pixel coordinates are OpenCV's and KITTI's: whole numbers lie at pixel centres. 
 optical frame: x right, y down, z forward, in metres.
 """
 
+import functools
+import logging
 import math
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -17,6 +19,11 @@ from darcnn_ros.imagefiles import check_size
 
 # How many coefficients each of ROS's lens models may come with.
 LENS_MODELS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+
+
+@functools.lru_cache(64)  # So that it is said once, not for every frame.
+def _tell_of_scaling(*sizes: int) -> None:
+    logging.getLogger("darcnn").info("Scaling a calibration for %dx%d to images of %dx%d", *sizes)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,6 +114,7 @@ class Camera:
                 f"calibrated for {self.width}x{self.height} but the image is {width}x{height}, "
                 "which is another shape"
             )
+        _tell_of_scaling(*self.size, width, height)
         return self.resized(width, height)
 
     def project(self, points: Array) -> Array:

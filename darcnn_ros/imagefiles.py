@@ -25,7 +25,7 @@ def check_size(width: int, height: int) -> None:
 
 
 def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
-    """Compressed bytes to pixels as the sensor gave them, whatever EXIF says of orientation."""
+    """Compressed bytes to pixels, upright as EXIF has it."""
     try:
         with Image.open(io.BytesIO(data)) as header:  # Reads the size without decoding.
             check_size(*header.size)
@@ -35,7 +35,7 @@ def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
         raise InputError(f"the image is larger than {MAX_SIDE} pixels a side") from error
     except (OSError, SyntaxError) as error:
         raise InputError("not an image, or a damaged one" if data else "empty") from error
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_IGNORE_ORIENTATION)
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
     if image is None:
         raise InputError("a damaged image")
     return image

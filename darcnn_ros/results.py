@@ -62,18 +62,18 @@ class _Writer(ExitStack):
 
 def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: bool = True) -> int:
     """Returns how many frames had to be skipped. Each cause has been logged."""
-    skipped, done, objects, explained, began = Skipped(), 0, 0, False, time.perf_counter()
+    skipped, done, objects, explained, began = Skipped(), 0, 0, "", time.perf_counter()
     writing: Future[None] | None = None
     with _Writer(out, source.rate, overlay) as writer, ThreadPoolExecutor(1) as background:
         for frame in track(source.frames, "Detecting", source.count):
             if isinstance(frame, InputError):
                 skipped.add(frame)
                 continue
-            if frame.camera is None and not explained:
+            if frame.camera is None and frame.uncalibrated != explained:
                 log.warning(
-                    "%s, so 2D boxes only: metres need --calib or --fov", source.uncalibrated
+                    "%s, so 2D boxes only: metres need --calib or --fov", frame.uncalibrated
                 )
-                explained = True
+                explained = frame.uncalibrated
             scene = perceiver.perceive(frame.image, frame.camera)
             if writing:
                 writing.result()  # One frame at a time, so that memory stays flat.

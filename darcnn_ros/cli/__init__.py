@@ -1,6 +1,7 @@
 """The `darcnn` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import logging
+import os
 import sys
 
 import typer
@@ -19,6 +20,10 @@ from darcnn_ros.cli import (
     train,
 )
 from darcnn_ros.errors import EngineError, InputError, first_line
+
+# We report a damaged file ourselves, in one line. OpenCV reads these when it loads.
+os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
 
 app = typer.Typer(
     help="Road users, their 3D boxes and metric depth from one camera.",

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -35,14 +35,17 @@ class Labels:
     def has_3d(self) -> Array:
         return np.asarray((self.sizes > 0).all(axis=1) & (self.centres[:, 2] > -1000))
 
+    def select(self, rows: Array) -> "Labels":
+        return Labels(*(getattr(self, field.name)[rows] for field in fields(self)))
+
 
 def read_labels(path: Path, *, need_scores: bool = False) -> Labels:
     names, rows = [], []
     counts = (15,) if need_scores else (14, 15)
     for number, line in read_lines(path):
-        name, *fields = line.split()
+        name, *columns = line.split()
         try:
-            row = [float(field) for field in fields]
+            row = [float(column) for column in columns]
         except ValueError as error:
             raise InputError(f"{path}:{number}: {error}") from error
         if len(row) not in counts:

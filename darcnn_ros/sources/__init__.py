@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from darcnn_ros.errors import InputError
+from darcnn_ros.files import list_files
 from darcnn_ros.imagefiles import IMAGE_SUFFIXES
 from darcnn_ros.sources.folder import open_images
 from darcnn_ros.sources.frame import Frame, Source, SourceOptions
@@ -16,7 +17,7 @@ def open_source(path: Path, options: SourceOptions | None = None) -> Source:
     options, suffix = options or SourceOptions(), path.suffix.lower() if path.is_file() else None
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
-    is_bag = suffix in BAG_SUFFIXES or (path / "metadata.yaml").is_file()
+    is_bag = suffix in BAG_SUFFIXES or bool(list_files(path, (".mcap", ".db3", ".zstd")))
     if options.topic and not is_bag:
         raise InputError(f"{path}: not a bag, so --topic does not apply")
     if not is_bag and (suffix is None or suffix in IMAGE_SUFFIXES):

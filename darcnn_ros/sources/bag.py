@@ -1,5 +1,6 @@
 """ROS 1 and ROS 2 bags, read with no ROS installed."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,7 +9,6 @@ from typing import Any
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from darcnn_ros.calibration import Intrinsics
 from darcnn_ros.errors import InputError, first_line, naming
 from darcnn_ros.ros.images import info_topic, stamp_ns, to_bgr, to_intrinsics
 from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
@@ -84,49 +84,42 @@ def _image_topic(bag: _Bag, wanted: str | None) -> str:
 def open_bag(path: Path, options: SourceOptions) -> Source:
     bag = _Bag(path)
     topic = _image_topic(bag, options.topic)
-    cameras, count = Cameras(options, topic), bag.counts(*IMAGE_TYPES)[topic]
-    infos, beside = bag.counts(INFO_TYPE), info_topic(topic)
-    if beside not in infos and len(infos) == len(bag.counts(*IMAGE_TYPES)) == 1:
+    images, infos, beside = bag.counts(*IMAGE_TYPES), bag.counts(INFO_TYPE), info_topic(topic)
+    if beside not in infos and len(infos) == len(images) == 1:
         (beside,) = infos  # One camera, one calibration.
-    first: Intrinsics | None = None
-    uncalibrated = f"{path}: no CameraInfo on {beside}"
-    if beside in infos and not cameras.given:
-        kind, _, content = next(bag.messages(beside))
+    cameras = Cameras(options, f"{path}: no CameraInfo on {beside}", topic)
+    use_info = beside in infos and not cameras.given
+
+    def frame(index: int, message: Any, recorded: int, info: bytes | None) -> Frame:
+        stem, stamp, image = f"{index:06d}", stamp_ns(message) or recorded, to_bgr(message)
+        if info is None:
+            return cameras.frame(stem, stamp, image)
         try:
-            first = to_intrinsics(
-                bag.decode(kind, content)
-            )  # It may be recorded after the first image.
-            first.camera(rectified=options.is_rectified(topic))
+            size, intrinsics = (
+                (image.shape[1], image.shape[0]),
+                to_intrinsics(bag.decode(INFO_TYPE, info)),
+            )
+            return Frame(
+                stem, stamp, image, intrinsics.camera(size, rectified=options.is_rectified(topic))
+            )
         except InputError as error:
-            first, uncalibrated = None, f"{path}: {beside}: {error}"
+            return Frame(stem, stamp, image, None, uncalibrated=f"{path}: {beside}: {error}")
 
     def frames() -> Iterator[Frame | InputError]:
-        intrinsics, index = first, -1
-        for kind, recorded, content in bag.messages(topic, *([beside] if first else [])):
-            index += kind != INFO_TYPE
+        # The first CameraInfo may have been recorded after the first image.
+        info, numbers = next(bag.messages(beside))[2] if use_info else None, itertools.count()
+        for kind, recorded, content in bag.messages(topic, *[beside] * use_info):
+            if kind == INFO_TYPE:
+                info = content
+                continue
+            index = next(numbers)
             try:
-                if kind == INFO_TYPE:
-                    with naming(f"{path}: {beside}"):
-                        intrinsics = to_intrinsics(bag.decode(kind, content))
-                    continue
                 with naming(f"{path}: {topic}, image {index}"):
-                    message = bag.decode(kind, content)
-                    stem, stamp, image = (
-                        f"{index:06d}",
-                        stamp_ns(message) or recorded,
-                        to_bgr(message),
-                    )
-                with naming(f"{path}: {beside}"):
-                    camera = intrinsics and intrinsics.camera(
-                        (image.shape[1], image.shape[0]), rectified=options.is_rectified(topic)
-                    )
-                yield (
-                    Frame(stem, stamp, image, camera)
-                    if camera
-                    else cameras.frame(stem, stamp, image)
-                )
+                    read = frame(index, bag.decode(kind, content), recorded, info)
+                yield read
             except InputError as error:
                 yield error
 
+    count = images[topic]
     rate = (count - 1) / bag.seconds if count > 1 and bag.seconds > 0 else USUAL_RATE
-    return Source(frames(), count, min(max(rate, 1), 120), uncalibrated)
+    return Source(frames(), count, min(max(rate, 1), 120))

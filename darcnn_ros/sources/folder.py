@@ -61,7 +61,7 @@ def open_images(path: Path, options: SourceOptions) -> Source:
                 f"{options.split}: {len(missing)} frames are not in {path}, the first {missing[0]}"
             )
         chosen = {stem: chosen[stem] for stem in stems}
-    cameras = Cameras(options)
+    cameras = Cameras(options, f"{path}: no calibration found")
     # Where some frames have a calibration, one that lacks it has lost it.
     example = next((files.calibration for files in layout.frames if files.calibration), None)
 
@@ -73,9 +73,4 @@ def open_images(path: Path, options: SourceOptions) -> Source:
             except InputError as error:
                 yield error
 
-    return Source(
-        frames(),
-        len(chosen),
-        USUAL_RATE if layout.is_sequence else None,
-        f"{path}: no calibration found",
-    )
+    return Source(frames(), len(chosen), USUAL_RATE if layout.is_sequence else None)

@@ -24,6 +24,7 @@ class Frame:
     camera: Camera | None
     # Result files give positions less this: KITTI's are in the frame of its camera 0.
     offset: Array = field(default_factory=lambda: np.zeros(3))
+    uncalibrated: str = ""  # Why there is no camera, if there is none.
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,6 @@ class Source:
     ]  # A bad frame is yielded as its error, and the rest follow.
     count: int | None
     rate: float | None  # None for pictures that are no sequence.
-    uncalibrated: str  # Why a frame has no camera, if one has none.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,8 +51,8 @@ class SourceOptions:
 class Cameras:
     """Gives frames their cameras: from `--calib` or `--fov`, or from a file found with them."""
 
-    def __init__(self, options: SourceOptions, topic: str = "") -> None:
-        self._options, self._topic = options, topic
+    def __init__(self, options: SourceOptions, uncalibrated: str, topic: str = "") -> None:
+        self._options, self._uncalibrated, self._topic = options, uncalibrated, topic
         self._latest: tuple[Path, CalibrationFile] | None = None
         self._shared, self._by_stem = options.calib, {}
         self.given = options.calib is not None or options.fov is not None
@@ -86,6 +86,6 @@ class Cameras:
         if path is None and self.given:
             raise InputError(f"{self._options.calib}: no {stem}.txt or {stem}.yaml in this folder")
         if path is None:
-            return Frame(stem, stamp, image, None)
+            return Frame(stem, stamp, image, None, uncalibrated=self._uncalibrated)
         file = self._read(path)
         return Frame(stem, stamp, image, file.camera((width, height)), file.offset)

@@ -1,7 +1,6 @@
 """Video files, through OpenCV's FFmpeg."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -29,8 +28,8 @@ COUNTED_EXACTLY = (".mp4", ".m4v", ".mov", ".avi")  # Other containers only esti
 
 
 def open_video(path: Path, options: SourceOptions) -> Source:
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")  # We report a damaged file ourselves.
-    cameras, capture = Cameras(options), cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    cameras = Cameras(options, f"{path}: a video holds no calibration")
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     with naming(path):
         if not capture.isOpened():
             raise InputError("not a video, or a damaged one" if path.stat().st_size else "empty")
@@ -55,6 +54,4 @@ def open_video(path: Path, options: SourceOptions) -> Source:
                 f"{path}: damaged or cut short: only {index} of {count} frames can be read"
             )
 
-    return Source(
-        frames(), count if count > 0 else None, rate, f"{path}: a video holds no calibration"
-    )
+    return Source(frames(), count if count > 0 else None, rate)

@@ -30,9 +30,8 @@ def _backdrop(street: Street, position: Array, ray_x: Array, ray_y: Array) -> tu
     dashes = (lanes < 0.02) & ((ground + position[2]) % 9 < 4)
     kinds = (lanes > 2).astype(np.uint8) + (lanes > 2.7)
     kinds[dashes | (np.abs(lanes - 1) < 0.015)] = 3
-    image = np.uint8(
-        [street.asphalt, street.asphalt * 0.5 + 95, street.verge, (230, 230, 230)]
-    ).take(kinds, axis=0)  # type: ignore[arg-type]
+    colours = [street.asphalt, street.asphalt * 0.5 + 95, street.verge, np.full(3, 230)]
+    image = np.array(colours, np.uint8).take(kinds, axis=0)
     above = ray_y[:, 0] <= 0
     height = (-3 * ray_y[above, :, None]).clip(0, 1)
     image[above] = street.haze + (street.zenith - street.haze) * height

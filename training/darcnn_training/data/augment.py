@@ -1,7 +1,7 @@
 """Retakes an example with another camera: lens, principal point, tilt, light and bonnet."""
 
 import math
-from dataclasses import fields, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -68,7 +68,7 @@ def _move_labels(labels: Labels, source: Camera, crop: Camera, rotation: Array) 
         centres=labels.centres @ rotation.T,
         yaw=labels.yaw if rotation[0, 0] > 0 else math.pi - labels.yaw,
     )
-    return Labels(*(getattr(moved, field.name)[size.min(axis=1) > 1] for field in fields(Labels)))
+    return moved.select(size.min(axis=1) > 1)
 
 
 def _warp(
@@ -98,6 +98,14 @@ def reframe(example: Example, focus: int | None, recipe: DataRecipe, rng: Genera
     return Example(
         image, crop, example.labels and _move_labels(example.labels, source, crop, rotation), depth
     )
+
+
+def blank(crop: Example, rng: Generator) -> Example:
+    """A covered lens, fog or darkness: a plain or faintly shaded picture, with nothing in it."""
+    assert crop.depth is not None and crop.labels is not None
+    shades = rng.uniform(0, 255) + rng.normal(0, 25, (2, 3, 3)) * (rng.random() < 0.5)
+    image = cv2.resize(shades.clip(0, 255).astype(np.uint8), crop.camera.size)
+    return Example(image, crop.camera, crop.labels.select(np.arange(0)), np.zeros_like(crop.depth))
 
 
 def _paint_sky(image: Array, depth: Array, rng: Generator) -> Array:

@@ -10,12 +10,15 @@ from torch.utils.data import IterableDataset, get_worker_info
 from darcnn_ros.camera import Camera
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
-from darcnn_training.data.augment import reframe, relight
+from darcnn_training.data.augment import blank, reframe, relight
 from darcnn_training.data.batch import Batch, make_batch
 from darcnn_training.data.frames import Example, TrainingFrame
+from darcnn_training.data.mounting import remount
 from darcnn_training.recipe import Recipe
 
 FOCUSED_SHARE = 0.85  # Of crops from labelled frames: those placed around an object.
+BLANK_SHARE, REMOUNTED_SHARE = 0.012, 0.15
+LIFT = (-0.5, 0.5)  # Metres that a remounted camera moves up.
 FIRST_SEED = 1000  # Streets below this are the demo's and the tests', and never trained on.
 
 
@@ -36,6 +39,10 @@ def rendered_example(rng: Generator) -> Example:
         np.array([rng.uniform(-0.7, 0.7), -rng.uniform(1.1, 2.2), rng.uniform(0, 10)]),
     )
     return Example(shot.image, camera, shot.labels, shot.depth)
+
+
+def _has_dense_depth(crop: Example) -> bool:
+    return crop.depth is not None and bool((crop.depth > 0).mean() > 0.5)
 
 
 class BatchStream(IterableDataset[Batch]):
@@ -73,12 +80,17 @@ class BatchStream(IterableDataset[Batch]):
             return frame.load(), row
         return frames[rng.integers(len(frames))].load(), None
 
+    def _crop(self, rng: Generator) -> Example:
+        crop = reframe(*self._choose(rng), self.recipe.data, rng)
+        if crop.labels and rng.random() < BLANK_SHARE:
+            crop = blank(crop, rng)
+        elif crop.labels and rng.random() < REMOUNTED_SHARE and _has_dense_depth(crop):
+            crop = remount(crop, rng.uniform(*LIFT))
+        return relight(crop, rng)
+
     def __iter__(self) -> Iterator[Batch]:
         worker, recipe = get_worker_info(), self.recipe
         rng = np.random.default_rng([*self.seed, worker.id if worker else 0])
         while True:
-            crops = [
-                relight(reframe(*self._choose(rng), recipe.data, rng), rng)
-                for _ in range(recipe.train.batch)
-            ]
+            crops = [self._crop(rng) for _ in range(recipe.train.batch)]
             yield make_batch(crops, recipe.classes, recipe.data.ignored)

@@ -1,0 +1,134 @@
+"""Frame in to results out, beside YOLO26n plus YOLO26n-depth. docs/speed.md gives the method.
+
+Needs the train extra and ultralytics (AGPL), which nothing else here uses.
+"""
+
+import os
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import onnxruntime as ort
+import torch
+import typer
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.bench import WARM_UP, sample_frame
+from darcnn_ros.cli import options
+from darcnn_ros.engine.backends import Engine
+from darcnn_ros.engine.cpu import CpuEngine
+from darcnn_ros.engine.precision import to_half
+from darcnn_ros.engine.specialise import fold
+from darcnn_ros.engine.tensorrt import LoadedPlan, build_plan, load_tensorrt
+from darcnn_ros.perceiver import Perceiver
+from darcnn_ros.sources import SourceOptions
+from darcnn_ros.view import View
+
+
+class _FromBytes(torch.nn.Module):
+    """Gives a peer our input, so that its preprocessing too runs inside the engine."""
+
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, image: torch.Tensor) -> Any:
+        return self.network(image.float().permute(0, 3, 1, 2) * (1 / 255))
+
+
+def peer_graph(definition: str, width: int, height: int) -> bytes:
+    """Built from its definition and fused as for export. Random weights time the same."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=folder, YOLO_VERBOSE="false")
+        from ultralytics import YOLO
+
+        network = YOLO(definition).model.eval()
+        for weight in network.parameters():
+            weight.requires_grad_(False)
+        network = network.fuse(verbose=False)
+        network.model[-1].export, network.model[-1].format = True, "onnx"
+        path, example = (
+            Path(folder, "peer.onnx"),
+            torch.zeros(1, height, width, 3, dtype=torch.uint8),
+        )
+        names = {"input_names": ["image"], "output_names": ["out"]}
+        torch.onnx.export(
+            _FromBytes(network).eval(), (example,), path, opset_version=18, dynamo=False, **names
+        )
+        return fold(path.read_bytes(), {})
+
+
+def peer_engine(graph: bytes, backend: str, threads: int | None) -> Engine:
+    if backend == "cpu":
+        return CpuEngine(graph, threads)
+    trt = load_tensorrt()
+    return LoadedPlan(trt, build_plan(trt, to_half(graph)), ["image"], ["out"])
+
+
+def interleave(contenders: dict[str, Callable[[], object]], rounds: int) -> dict[str, Array]:
+    """Milliseconds. Each round runs everyone once, so that all meet the same machine."""
+    times = np.zeros((len(contenders), WARM_UP + rounds))
+    for turn in range(times.shape[1]):
+        for row, run in enumerate(contenders.values()):
+            began = time.perf_counter()
+            run()
+            times[row, turn] = 1000 * (time.perf_counter() - began)
+    return dict(zip(contenders, times[:, WARM_UP:], strict=True))
+
+
+def main(
+    path: Path | None = None,
+    fov: options.Fov = None,
+    model: options.Model = "realtime",
+    backend: options.Backend = "auto",
+    threads: list[int] = [1],  # noqa: B006
+    rounds: int = 100,
+) -> None:
+    frame = sample_frame(path, SourceOptions(fov=fov))
+    view = View(frame.camera, Perceiver(model, backend).model.pixel_budget)
+    graphs = [
+        peer_graph(name, *view.pinhole.size) for name in ("yolo26n.yaml", "yolo26n-depth.yaml")
+    ]
+    for count in threads:
+        cv2.setNumThreads(count)
+        compare(Perceiver(model, backend, threads=count), graphs, frame, view, count, rounds)
+
+
+def compare(
+    ours: Perceiver, graphs: list[bytes], frame: Any, view: View, threads: int, rounds: int
+) -> None:
+    detector, estimator = (peer_engine(graph, ours.backend.name, threads) for graph in graphs)
+
+    def boxes(fitted: Array) -> Array:
+        (rows,) = detector.run(fitted)
+        assert rows.shape[1] == 6, "expected YOLO26's boxes that need no suppression"
+        return view.boxes_to_source(rows[rows[:, 4] > 0.25, :4])
+
+    def pair() -> object:
+        fitted = view.fit(frame.image)  # Once for both, as good glue would.
+        return boxes(fitted), cv2.resize(estimator.run(fitted)[0][0], frame.camera.size)
+
+    contenders = {
+        "darcnn_ros": lambda: ours.perceive(frame.image, frame.camera),
+        "YOLO26n alone": lambda: boxes(view.fit(frame.image)),
+        "YOLO26n + YOLO26n-depth": pair,
+    }
+    times = interleave(contenders, rounds)
+    runtime = (
+        f"ONNX Runtime {ort.__version__}, FP32, threads: {threads}"
+        if ours.backend.name == "cpu"
+        else f"{ours.backend}, FP16"
+    )
+    print(f"\n{view.pinhole.width}x{view.pinhole.height}, {runtime}, {rounds} rounds")
+    for name, ms in times.items():
+        median, slowest = np.quantile(ms, [0.5, 0.99])
+        ratio = median / np.median(times["darcnn_ros"])
+        print(f"{name:24} median {median:7.2f} ms   99% {slowest:7.2f} ms   {ratio:.2f}x")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,38 @@
+"""What every model file must satisfy."""
+
+import onnx
+import pytest
+
+from darcnn_ros.engine.precision import to_half
+from darcnn_ros.engine.specialise import specialise
+from darcnn_ros.engine.tensorrt import build_plan
+
+# All in TensorRT 10.3's operator list. None needs a plugin, a host sync or a data-dependent shape.
+ALLOWED = {
+    "Add", "And", "AveragePool", "Cast", "Clip", "Concat", "Conv", "Div", "Exp", "Expand", "Floor",
+    "Gather", "GatherElements", "Gemm", "GlobalAveragePool", "Greater", "GreaterOrEqual",
+    "HardSigmoid", "HardSwish", "LayerNormalization", "Log", "MatMul", "Max", "MaxPool", "Min",
+    "Mul", "ReduceMean", "ReduceSum", "Relu", "Reshape", "Resize", "Sigmoid", "Slice", "Softmax",
+    "Split", "Squeeze", "Sub", "Tanh", "TopK", "Transpose", "Unsqueeze",
+}  # fmt: skip
+
+
+def assert_deployable(model, width, height):
+    half = to_half(specialise(model, width, height))
+    onnx.checker.check_model(half, full_check=True)
+    graph = onnx.shape_inference.infer_shapes(half, strict_mode=True).graph
+    assert {node.op_type for node in graph.node} <= ALLOWED
+    assert [node.op_type for node in graph.node if "image" in node.input] == ["Cast"]
+    tensors = {value.name: value.type.tensor_type for value in (*graph.value_info, *graph.output)}
+    assert all(dim.dim_value for tensor in tensors.values() for dim in tensor.shape.dim)
+
+    def types(*operators):
+        return [
+            tensors[node.output[0]].elem_type for node in graph.node if node.op_type in operators
+        ]
+
+    assert set(types("Exp", "Log", "TopK", "Softmax", "Floor")) == {onnx.TensorProto.FLOAT}
+    assert (
+        types("Conv").count(onnx.TensorProto.FLOAT) == 2
+    )  # The depth's last layer, and the proposals'.
+    assert len(build_plan(pytest.importorskip("tensorrt_rtx"), half)) > 1000

@@ -1,0 +1,70 @@
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+os.environ.update(
+    FASTRTPS_DEFAULT_PROFILES_FILE=str(Path(__file__).with_name("loopback.xml")),
+    ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT",  # Leaves discovery to that profile.
+    ROS_DOMAIN_ID=str(40 + os.getpid() % 50),
+    ROS_PYTHON_CHECK_FIELDS="1",
+    PATH=f"{sys.prefix}/bin:{os.environ['PATH']}",
+)
+PATIENCE = 40  # Seconds before a test gives up waiting. Nothing here measures speed.
+
+
+class Bench:
+    """A node that listens, and the processes that it listens to."""
+
+    def __init__(self, node, folder):
+        self.node, self.heard, self.processes, self._folder = node, defaultdict(list), [], folder
+
+    def start(self, *command):
+        log = self._folder / f"{len(self.processes)}.log"
+        with log.open("w") as file:
+            process = subprocess.Popen([str(part) for part in command], stdout=file, stderr=file)
+        process.log = log
+        self.processes.append(process)
+        return process
+
+    def start_detector(self, *arguments):
+        return self.start(Path(sys.prefix, "lib/darcnn_ros/detector"), "--ros-args", *arguments)
+
+    def listen(self, topics):
+        for topic, kind in topics.items():
+            self.node.create_subscription(kind, topic, self.heard[topic].append, 20)
+        self.wait(lambda: all(self.node.count_publishers(topic) for topic in topics))
+
+    def wait(self, condition, meanwhile=lambda: None):
+        import rclpy
+
+        end, due = time.monotonic() + PATIENCE, 0
+        while not condition():
+            assert time.monotonic() < end, [process.log.read_text() for process in self.processes]
+            if time.monotonic() > due:
+                due = time.monotonic() + 0.3
+                meanwhile()
+            rclpy.spin_once(self.node, timeout_sec=0.02)
+
+
+@pytest.fixture
+def ros(tmp_path, monkeypatch):
+    import rclpy
+
+    monkeypatch.setenv("ROS_HOME", str(tmp_path))
+    rclpy.init()
+    bench = Bench(rclpy.create_node("listener"), tmp_path)
+    yield bench
+    for process in bench.processes:
+        process.send_signal(signal.SIGINT)
+        try:
+            process.wait(PATIENCE)
+        finally:
+            process.kill()
+    bench.node.destroy_node()
+    rclpy.shutdown()

@@ -1,0 +1,191 @@
+import shutil
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+from darcnn_ros import Camera, InputError
+from darcnn_ros.imagefiles import read_depth, write_depth, write_image
+from darcnn_ros.scene import box_corners
+from darcnn_ros.synthetic.render import render
+from darcnn_ros.synthetic.street import make_street
+from darcnn_training import losses
+from darcnn_training.data.augment import reframe, relight
+from darcnn_training.data.batch import make_batch
+from darcnn_training.data.frames import Example, read_frames, shrink_depth, tuning_frames
+from darcnn_training.data.mounting import remount
+from darcnn_training.data.stream import rendered_example
+from darcnn_training.data.surfaces import paint_objects
+from darcnn_training.network.proposals import read_cells
+from darcnn_training.recipe import load_recipe
+from darcnn_training.teacher import Teacher, sky_seeds, teach
+from samples import save
+
+RECIPE = load_recipe("realtime")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_crop_keeps_pixels_boxes_and_metres_together(seed):
+    rng = np.random.default_rng(seed)
+    example = rendered_example(rng)
+    focus = int(
+        np.flatnonzero((example.labels.truncation == 0) & (example.labels.occlusion == 0))[0]
+    )
+    centre, turned = (
+        example.labels.centres[focus],
+        np.where(np.arange(len(example.labels.yaw)) == focus, 0.7, 0),
+    )
+    marked = np.zeros_like(example.image)
+    cv2.circle(
+        marked,
+        np.rint(example.camera.project(centre)).astype(int).tolist(),
+        3,
+        (255, 0, 0),
+        cv2.FILLED,
+    )
+    crop = reframe(
+        replace(example, image=marked, labels=replace(example.labels, yaw=turned)),
+        focus,
+        RECIPE.data,
+        rng,
+    )
+    row = np.abs(np.linalg.norm(crop.labels.centres, axis=1) - np.linalg.norm(centre)).argmin()
+    moved, labels = crop.labels.centres[row], crop.labels
+
+    spot = np.argwhere(crop.image[..., 0].astype(int) - crop.image[..., 1] > 128).mean(axis=0)[::-1]
+    np.testing.assert_allclose(crop.camera.project(moved), spot, atol=2)
+    assert (labels.boxes[row, :2] < spot).all()
+    assert (spot < labels.boxes[row, 2:]).all()
+    u, v = (spot // 4).astype(int)
+    assert (
+        box_corners(moved, labels.sizes[row], np.array(np.pi / 2))[:, 2].min() - 0.5
+        < crop.depth[v, u]
+        < moved[2] + 2
+    )
+    mirrored = (
+        np.cross(*labels.centres[:2])[1]
+        * np.cross(
+            *example.labels.centres[
+                [
+                    np.abs(np.linalg.norm(example.labels.centres, axis=1) - r).argmin()
+                    for r in np.linalg.norm(labels.centres[:2], axis=1)
+                ]
+            ]
+        )[1]
+        < 0
+    )
+    assert labels.yaw[row] == pytest.approx(np.pi - 0.7 if mirrored else 0.7)
+    assert relight(crop, rng).image.shape == (256, 640, 3)
+
+
+def objectness_gradient(crop):
+    proposal_map = torch.zeros(1, 5, 32, 80, requires_grad=True)
+    losses.proposal_losses(read_cells(proposal_map), make_batch([crop], ["Car"], []))[
+        "objectness"
+    ].backward()
+    return proposal_map.grad[0, 0]
+
+
+def test_dont_care_and_unlabelled_frames_teach_nothing_of_objects():
+    rng = np.random.default_rng(0)
+    crop = reframe(rendered_example(rng), 0, RECIPE.data, rng)
+    count = len(crop.labels.names)
+    region = replace(
+        crop.labels,
+        names=np.array(["dontcare"] * count),
+        boxes=np.tile([0.0, 0, 320, 256], (count, 1)),
+    )
+    gradient = objectness_gradient(replace(crop, labels=region))
+    assert not gradient[:, :40].any()
+    assert (gradient[:, 40:] > 0).all()
+    assert not objectness_gradient(replace(crop, labels=None)).any()
+
+
+def test_shrinking_keeps_every_sparse_label():
+    depth = np.zeros((9, 9), np.float32)
+    depth[0, 0], depth[8, 8], depth[6, 7] = 10, 20, 30
+    np.testing.assert_allclose(
+        shrink_depth(depth, (3, 3)), [[10, 0, 0], [0, 0, 0], [0, 0, 25]], rtol=1e-5
+    )
+
+
+def test_boxes_put_objects_into_a_depth_map_that_missed_them():
+    example = rendered_example(np.random.default_rng(1))
+    painted = np.full_like(example.depth, 150)
+    paint_objects(painted, example.camera, example.labels)
+    objects = (painted > 0) & (painted < 150)
+    assert objects.sum() > 500
+    assert np.median(np.abs(painted[objects] / example.depth[objects] - 1)) < 0.05
+
+
+def test_kitti_as_downloaded_with_derived_labels(kitti, truth, tmp_path):
+    write_depth(tmp_path / "depth/0000000000.png", np.full((125, 414), 77, np.float32))
+    write_image(
+        tmp_path / "sky/0000000000.png",
+        np.repeat(np.uint8([255, 0, 0, 0, 0]), 25)[:, None].repeat(414, 1),
+    )
+    first, second = (frame.load() for frame in read_frames([kitti, tmp_path])[:2])
+    exact = read_depth(truth / "depth_2/0000000000.png")
+    assert (first.depth[0, 0], first.depth[30, 0], second.depth[30, 0]) == (np.inf, 77, 0)
+    assert first.depth[120, 207] == pytest.approx(exact[361, 621], rel=0.02)
+    with pytest.raises(InputError, match="right after the folder"):
+        read_frames([tmp_path, kitti])
+
+
+def test_splits_are_kept_and_a_shared_drive_is_reported(kitti, tmp_path, caplog):
+    root = shutil.copytree(kitti, tmp_path / "kitti")
+    for path in list(root.glob("training/*/*")):
+        path.rename(path.with_stem(path.stem[4:]))
+    save(root / "ImageSets/train.txt", "000000\n000001\n")
+    save(root / "ImageSets/val.txt", "000002\n")
+    save(root / "mapping/train_mapping.txt", "day drive_a 1\nday drive_b 1\nday drive_b 2\n")
+    save(root / "mapping/train_rand.txt", "2,1,3,1")
+    assert [frame.files.stem for frame in read_frames([root])] == ["000000", "000001"]
+    assert "shares drive_b with val.txt" in caplog.text
+    save(root / "training/label_2/000001.txt", "Car 0 0 0\n")
+    with pytest.raises(InputError, match=r"000001\.txt:1: 4 columns"):
+        read_frames([root])
+
+
+def test_the_teacher_labels_depth_and_sky(kitti, truth, tmp_path):
+    frames = read_frames([kitti])[:2]
+    seeds, exact = (
+        sky_seeds(frames[0].load().image, 175),
+        read_depth(truth / "depth_2/0000000000.png"),
+    )
+    assert (exact[seeds == 1] == 0).mean() > 0.95
+    assert (exact[seeds == 0] > 0).mean() > 0.95
+    torch.manual_seed(0)
+    teach(
+        Teacher("vit_tiny_patch16_224", pretrained=False), frames, frames[:1], tmp_path, epochs=80
+    )
+    taught = cv2.resize(read_depth(tmp_path / "depth/0000000000.png"), (1242, 375))
+    assert np.median(np.abs(taught[200:] / exact[200:] - 1)) < 0.3
+    assert [path.name for path in (tmp_path / "sky").iterdir()] == ["0000000000.png"]
+
+
+def test_real_training_and_tuning_frames_share_nothing_with_validation(real_data):
+    kitti = real_data / "kitti"
+    frames = read_frames([kitti / "object", kitti / "depth/train"])
+    assert len(frames) == 3712 + 349
+    assert not {frame.files.stem for frame in frames} & set(
+        (kitti / "object/ImageSets/val.txt").read_text().split()
+    )
+    assert 100 < len(tuning_frames(frames, 150)) <= 150
+
+
+@pytest.mark.parametrize("lift", [-0.4, 0.4])
+def test_remounting_gives_what_a_camera_at_that_height_sees(lift):
+    camera = Camera(width=640, height=256, fx=600, fy=600, cx=320, cy=90)
+    before, after = (
+        render(make_street(0), camera, np.array([0, -height, 0])) for height in (1.6, 1.6 + lift)
+    )
+    crop = remount(Example(before.image, camera, before.labels, before.depth[2::4, 2::4]), lift)
+    road = np.s_[35:48, 75:85]
+    np.testing.assert_allclose(crop.depth[road], after.depth[2::4, 2::4][road], rtol=0.07)
+    for row in np.flatnonzero((after.labels.names == "car") & (after.labels.centres[:, 2] > 15)):
+        twin = np.abs(crop.labels.centres - after.labels.centres[row]).sum(axis=1).argmin()
+        np.testing.assert_allclose(crop.labels.centres[twin], after.labels.centres[row], atol=1e-6)
+        np.testing.assert_allclose(crop.labels.boxes[twin], after.labels.boxes[row], atol=3)

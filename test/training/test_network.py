@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+import torch
+import torchvision
+
+from darcnn_ros.engine.outputs import Objects
+from darcnn_ros.engine.parity import fixed_input
+from darcnn_training.network.boxes import apply_deltas, centre_size, get_deltas, iou, survivors
+from darcnn_training.network.model import DepthAwareRCNN
+from darcnn_training.network.roi_align import roi_align
+from darcnn_training.network.roi_head import encode_heading
+from darcnn_training.recipe import load_recipe
+
+
+def random_boxes(count, seed, largest=250):
+    generator = torch.Generator().manual_seed(seed)
+    corner = torch.rand(2, count, 2, generator=generator) * 200
+    return torch.cat(
+        [corner, corner + 8 + torch.rand(2, count, 2, generator=generator) * largest], -1
+    )
+
+
+def test_deltas_round_trip():
+    boxes, targets = random_boxes(30, 0), random_boxes(30, 1)
+    torch.testing.assert_close(
+        apply_deltas(*centre_size(boxes), get_deltas(boxes, targets)), targets, atol=1e-3, rtol=0
+    )
+
+
+def test_roi_align_is_torchvisions_on_each_boxs_level():
+    levels, boxes = [torch.randn(2, 5, 64, 72), torch.randn(2, 5, 32, 36)], random_boxes(20, 2)
+    fine, coarse = (
+        torchvision.ops.roi_align(level, list(boxes + 0.5), 7, 1 / stride, 1, aligned=True)
+        .flatten(2)
+        .transpose(1, 2)
+        for level, stride in zip(levels, (8, 16), strict=True)
+    )
+    large = centre_size(boxes)[1].prod(-1).flatten() >= 128**2
+    assert 5 < large.sum() < 35
+    torch.testing.assert_close(
+        roi_align(levels, 8, boxes, 7).flatten(0, 1),
+        torch.where(large[:, None, None], coarse, fine),
+        atol=1e-4,
+        rtol=0,
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_suppression_is_the_greedy_one(seed):
+    boxes = random_boxes(48, seed)
+    kept = survivors(iou(boxes[:, :, None], boxes[:, None]) > 0.4, rounds=8)
+    for these, mask in zip(boxes, kept, strict=True):
+        assert (
+            mask.nonzero()[:, 0].tolist()
+            == torchvision.ops.nms(these, -torch.arange(48.0), 0.4).tolist()
+        )
+
+
+def test_headings_round_trip():
+    alpha, table = torch.linspace(-3.1, 3.1, 40), np.ones((40, 17))
+    table[:, 13:] = encode_heading(alpha)
+    np.testing.assert_allclose(
+        np.cos(Objects.above(table, 0.5).alphas - alpha.numpy()), 1, atol=1e-6
+    )
+
+
+@pytest.mark.parametrize("backbone", ["mobilenetv3_large_100", "resnet18"])
+def test_depth_features_reach_the_detector(backbone):
+    network = DepthAwareRCNN(load_recipe("realtime", [f"network.backbone={backbone}"]))
+    maps = network.trunk(*(torch.from_numpy(part)[None] for part in fixed_input(256, 128)))
+    maps.proposals.square().sum().backward()
+    decoder = network.trunk.decoder
+    assert all(next(block.parameters()).grad.abs().sum() > 0 for block in (decoder.u1, decoder.u2))
+    assert next(decoder.u4.parameters()).grad is None
+    early = {id(weight) for layer in network.trunk.early_layers(4) for weight in layer.parameters()}
+    assert 0 < len(early) < len(list(network.trunk.backbone.parameters())) / 3

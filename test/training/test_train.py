@@ -1,0 +1,164 @@
+import csv
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+from darcnn_ros.engine.cpu import cpu_engine
+from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.engine.parity import disagreement, fixed_input
+from darcnn_training import module, monitor
+from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
+from darcnn_training.recipe import load_recipe
+from darcnn_training.weights import starting_network, trained_network
+from graph_checks import assert_deployable
+from samples import SAVED_AS, save
+
+SMALL = (
+    "data.crop=[256,128]",
+    "data.rendered_share=0",
+    "train.batch=2",
+    "train.compile=false",
+    "train.start_from=random",
+)
+
+
+def column(run, name):
+    with (run / "losses.csv").open() as file:
+        return [float(row[name]) for row in csv.DictReader(file)]
+
+
+def test_a_killed_run_resumes_and_learns(darcnn, kitti, tmp_path, monkeypatch):
+    command = (
+        "train",
+        "realtime",
+        "--data",
+        kitti,
+        "--out",
+        tmp_path,
+        *SMALL,
+        "train.steps=40",
+        "train.learning_rate=0.003",
+    )
+    monkeypatch.setattr(monitor, "LOG_STEPS", 10)
+    advance = module.Training.advance
+
+    def die_in_step_21(training):
+        monkeypatch.setattr(monitor, "SAVE_SECONDS", 0 if training.global_step == 20 else 1e9)
+        if training.global_step == 21:
+            raise SystemExit(137)
+        advance(training)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(module.Training, "advance", die_in_step_21)
+        assert darcnn(*command).code == 137
+    assert "Resuming at 50%" in darcnn(*command).err
+    assert column(tmp_path, "step") == [10, 20, 30, 40]
+    assert column(tmp_path, "total")[-1] < 0.8 * column(tmp_path, "total")[0]
+    assert {
+        int(state["step"])
+        for state in read_checkpoint(tmp_path / CHECKPOINT)["optimizer_states"][0]["state"].values()
+        if "step" in state
+    } == {40}
+    assert {"losses.png", "samples.jpg"} <= {path.name for path in tmp_path.iterdir()}
+    assert "complete" in darcnn(*command).err
+    assert darcnn(*command, "train.batch=3").fails_with("another job")
+
+
+def test_minutes_fit_the_whole_schedule(darcnn, kitti, tmp_path, monkeypatch):
+    seconds = iter(range(0, 10**6, 15))
+    monkeypatch.setattr(module, "monotonic", lambda: next(seconds))
+    root = shutil.copytree(kitti, tmp_path / "depth only", ignore=shutil.ignore_patterns("label_2"))
+    assert (
+        darcnn(
+            "train", "realtime", "--data", root, "--out", tmp_path / "run", "--minutes", 1, *SMALL
+        ).code
+        == 0
+    )
+    checkpoint = read_checkpoint(tmp_path / "run" / CHECKPOINT)
+    assert (checkpoint["global_step"], checkpoint["progress"]) == (5, 1)
+    assert column(tmp_path / "run", "objectness") == [0]
+
+
+def test_training_goes_on_from_the_shipped_file_and_exports(darcnn, kitti, tmp_path):
+    run, path = tmp_path / "run", tmp_path / "model.onnx"
+    assert (
+        darcnn(
+            "train",
+            "realtime",
+            "--data",
+            kitti,
+            "--out",
+            run,
+            *SMALL,
+            "train.start_from=realtime",
+            "train.steps=1",
+        ).code
+        == 0
+    )
+    report = save(tmp_path / "mine.json", '{"depth": {"abs_rel": 0.5, "curve": [1]}}')
+    assert darcnn("export", run, "--out", path, "--score", 0.4, "--accuracy", report).code == 0
+    model, network = ModelFile(path), trained_network(run)[0]
+    assert (model.score_threshold, model.metadata["accuracy"]) == (
+        0.4,
+        {"mine": {"depth": {"abs_rel": 0.5}}},
+    )
+    assert {name for name, _ in network.named_parameters()} <= set(model.weights())
+    assert_deployable(model, 640, 480)
+    for size in ((640, 480), (1024, 256)):
+        sample = fixed_input(*size)
+        with torch.no_grad():
+            expected = [
+                out[0].numpy()
+                for out in network(*(torch.from_numpy(part)[None] for part in sample))
+            ]
+        assert expected[0][0, 0] > 0.5
+        assert disagreement(expected, cpu_engine(model, *size).run(*sample)) is None
+
+
+def test_the_shipped_file_is_this_codes_network():
+    network, sample = (
+        starting_network(load_recipe("realtime", ["train.start_from=realtime"])).eval(),
+        fixed_input(640, 256),
+    )
+    with torch.no_grad():
+        objects, depth = (
+            out[0].numpy() for out in network(*(torch.from_numpy(part)[None] for part in sample))
+        )
+    shipped_objects, shipped_depth = cpu_engine(ModelFile(), 640, 256).run(*sample)
+    np.testing.assert_allclose(
+        shipped_objects[objects[:, 0] > 0.3], objects[objects[:, 0] > 0.3], atol=0.01, rtol=1e-3
+    )
+    np.testing.assert_allclose(shipped_depth[0], depth[0], rtol=1e-3)
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_a_recipe_file_states_only_its_changes(tmp_path, form):
+    path = save(tmp_path / "r.yaml", SAVED_AS[form]("train:\n  batch: 3\n  learning_rate: 1e-4\n"))
+    assert load_recipe(str(path), ["train.seed=5"]) == load_recipe(
+        "realtime", ["train.batch=3", "train.learning_rate=0.0001", "train.seed=5"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nonesuch"], "realtime"),
+        (["realtime", "train.btach=2"], "btach"),
+        (["realtime", "train.batch=many"], "train.batch"),
+        (["realtime", "data.crop=[100,100]"], "multiples of 32"),
+        (["realtime", "network.backbone=nonesuch"], "nonesuch"),
+        (["realtime", "train.start_from=realtime", "classes=[Cow]"], "not this recipe's network"),
+    ],
+)
+def test_a_bad_recipe_stops_before_anything_is_written(darcnn, kitti, tmp_path, arguments, cause):
+    assert darcnn("train", *arguments, "--data", kitti, "--out", tmp_path / "run").fails_with(cause)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_pickle_is_not_opened(darcnn, tmp_path):
+    torch.save({"state_dict": {}}, tmp_path / CHECKPOINT)
+    assert darcnn("export", tmp_path, "--out", tmp_path / "m.onnx").fails_with(
+        CHECKPOINT, "not a usable checkpoint"
+    )
