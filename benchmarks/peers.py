@@ -25,7 +25,7 @@ from darcnn_ros.engine.precision import to_half
 from darcnn_ros.engine.specialise import fold
 from darcnn_ros.engine.tensorrt import LoadedPlan, build_plan, load_tensorrt
 from darcnn_ros.perceiver import Perceiver
-from darcnn_ros.sources import SourceOptions
+from darcnn_ros.sources import Frame, SourceOptions
 from darcnn_ros.view import View
 
 
@@ -49,8 +49,10 @@ def peer_graph(definition: str, width: int, height: int) -> bytes:
         network = YOLO(definition).model.eval()
         for weight in network.parameters():
             weight.requires_grad_(False)
+        head = network.model[-1]
+        if hasattr(head, "end2end"):  # The detector: its fastest form, which needs no suppression.
+            head.end2end, head.export, head.format = True, True, "onnx"
         network = network.fuse(verbose=False)
-        network.model[-1].export, network.model[-1].format = True, "onnx"
         path, example = (
             Path(folder, "peer.onnx"),
             torch.zeros(1, height, width, 3, dtype=torch.uint8),
@@ -99,7 +101,7 @@ def main(
 
 
 def compare(
-    ours: Perceiver, graphs: list[bytes], frame: Any, view: View, threads: int, rounds: int
+    ours: Perceiver, graphs: list[bytes], frame: Frame, view: View, threads: int, rounds: int
 ) -> None:
     detector, estimator = (peer_engine(graph, ours.backend.name, threads) for graph in graphs)
 
