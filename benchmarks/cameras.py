@@ -27,6 +27,7 @@ OTHERS: dict[str, Callable[[Camera], Camera]] = {
     "resized by 0.75": lambda c: c.resized(round(c.width * 0.75), round(c.height * 0.75)),
     "resized by 2": lambda c: c.resized(c.width * 2, c.height * 2),
     "off-centre 16:9 crop": lambda c: c.cropped(130, 10, 640, 360),
+    "part of a 106° 16:9 picture": lambda c: c.cropped(-339, -365, 1920, 1080),
     "strong barrel": lambda c: replace(c, distortion=(-0.35, 0.12, 0, 0, 0)),
     "fisheye": lambda c: replace(c, lens="equidistant", distortion=(-0.04, -0.004, 0.004, -0.002)),
 }

@@ -44,7 +44,7 @@ class Intrinsics:
         if any(self.p):
             pinhole = (self.p[0], self.p[2], self.p[5], self.p[6])
             # kitti2bag sends KITTI's rectified images with the K and D of the raw ones.
-            if rectified or not any(self.k) or rig_size(*pinhole[:2]) is not None:
+            if rectified or not any(self.k) or rig_size(self.p) is not None:
                 (fx, cx, fy, cy), raw = pinhole, {}
         elif rectified:
             raw = {}
@@ -178,9 +178,10 @@ class CalibrationFile:
         if is_yaml:
             self.camera()
 
-    def camera(self, size: tuple[int, int] | None = None) -> Camera:
-        """For images of `size`, (width, height); by default those that the file was made for."""
+    def camera(self, size: tuple[int, int] | None = None, stem: str = "") -> Camera:
+        """For the image `stem`, of `size` (width, height); by default those it was made for."""
         if isinstance(self._content, Calibration):
-            return self._content.camera(*(size or self._content.image_size()))
+            own = size is None or stem == self.path.stem
+            return self._content.camera(*(size or self._content.image_size()), own=own)
         with naming(self.path):
             return self._content.camera(size, rectified=self._rectified)

@@ -137,7 +137,7 @@ class Camera:
 
     def rays(self, pixels: Array) -> Array:
         """(..., 2) pixels to (..., 3) rays with z = 1; NaN where the lens model has no such ray."""
-        flat = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
+        flat: Array = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
         if self.distortion and flat.size:
             flat = self._straighten(flat.reshape(-1, 1, 2)).reshape(flat.shape)
         rays = np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)

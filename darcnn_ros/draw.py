@@ -11,7 +11,7 @@ from darcnn_ros.scene import BOX_EDGES, Detection, Scene
 
 NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
 MAP_RANGE = 60.0
-MAX_WIDTH = 1280  # Of an overlay's image. Larger ones are shrunk.
+MAX_SIDE = 1280  # Of an overlay's image. Larger ones are shrunk.
 _SKY, _UNKNOWN, _BACKGROUND = (235, 215, 190), (0, 0, 0), (32, 28, 26)
 _PALETTE = (
     (80, 220, 60),
@@ -76,9 +76,9 @@ def _draw_solid(picture: Array, corners: Array, camera: Camera, colour: Colour) 
 
 
 def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
-    """A copy of the image, at most `MAX_WIDTH` wide, with each object's boxes and caption."""
-    scale = min(1.0, MAX_WIDTH / image.shape[1])
-    size = (round(image.shape[1] * scale), max(32, round(image.shape[0] * scale)))
+    """A copy of the image, at most `MAX_SIDE` a side, with each object's boxes and caption."""
+    scale = min(1.0, MAX_SIDE / max(image.shape))
+    size = (max(32, round(image.shape[1] * scale)), max(32, round(image.shape[0] * scale)))
     picture, camera = cv2.resize(image, size), camera and camera.resized(*size)
     captions: list[tuple[int, int, int]] = []
     for detection in scene.detections:

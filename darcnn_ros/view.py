@@ -11,13 +11,16 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
+from darcnn_ros.imagefiles import MIN_SIDE
 
 SIDE_MULTIPLE = 32  # The backbone's coarsest stride.
 RAY_STRIDE = 8
 PADDING = (114, 114, 114)
-USUAL_FOCAL, LONGEST_FOCAL = 700.0, 1000.0  # px: enlarge up to the first, shrink to the second.
-# A pinhole cannot hold all of a wide lens. Tangents of the half angles kept: 113 x 84 degrees.
-WIDEST = np.array([1.5, 0.9])
+MIN_CELLS = 4  # A side. Proposals need enough places to choose from.
+# The view's focal length in pixels. An image is enlarged to the usual one where the budget allows,
+# and shrunk to the longest. Rather than go under the shortest, a wide lens loses its rim.
+SHORTEST_FOCAL, USUAL_FOCAL, LONGEST_FOCAL = 360.0, 700.0, 1000.0
+WIDEST = np.array([2.7, 1.5])  # Tangents of half angles, in the proportion in which the rim goes.
 EDGE_RATIO = 1.25  # Neighbouring depths further apart than this lie on different surfaces.
 
 
@@ -32,16 +35,19 @@ def fit_pinhole(camera: Camera, pixel_budget: int) -> Camera:
     u, v = (np.linspace(-0.5, side - 0.5, 65) for side in camera.size)
     rays = camera.rays(np.stack(np.meshgrid(u, v), axis=-1))[..., :2]
     low, high = np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
-    if camera.distortion:
-        low, high = np.maximum(low, -WIDEST), np.minimum(high, WIDEST)
-    extent = high - low
-    focal = float(np.clip(max(camera.fx, camera.fy), USUAL_FOCAL, LONGEST_FOCAL))
     cells = pixel_budget // SIDE_MULTIPLE**2
-    # Of all the grids of cells within the budget, the one that holds the sharpest picture.
-    affordable = max(min(n / extent[0], cells // n / extent[1]) for n in range(1, cells + 1))
-    focal = min(focal, float(affordable) * SIDE_MULTIPLE)
+    columns = np.arange(MIN_CELLS, cells // MIN_CELLS + 1)
+    for share in np.linspace(1, 0.2, 41):
+        low, high = np.maximum(low, -share * WIDEST), np.minimum(high, share * WIDEST)
+        across, down = (high - low).clip(min=1e-3)
+        # Of all the grids of cells within the budget, the one that holds the sharpest picture.
+        affordable = np.minimum(columns / across, cells // columns / down).max() * SIDE_MULTIPLE
+        if affordable >= SHORTEST_FOCAL:
+            break
+    focal = float(min(affordable, max(camera.fx, camera.fy, USUAL_FOCAL), LONGEST_FOCAL))
     width, height = (
-        math.ceil(side * focal / SIDE_MULTIPLE - 1e-6) * SIDE_MULTIPLE for side in extent
+        max(MIN_CELLS, math.ceil(side * focal / SIDE_MULTIPLE - 1e-6)) * SIDE_MULTIPLE
+        for side in (across, down)
     )
     cx, cy = (float(value) for value in -low * focal - 0.5)
     return Camera(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy)
@@ -62,12 +68,14 @@ def carry_boxes(
 class _Warp:
     """Resamples images of the camera `source` into images of the camera `target`."""
 
-    def __init__(self, source: Camera, target: Camera) -> None:
+    def __init__(self, source: Camera, target: Camera, *, tell_unseen: bool = False) -> None:
         self._size = target.size
         self._affine = (source.matrix @ np.linalg.inv(target.matrix))[:2]
         self._map: Array | None = None
         self.unseen: Array | None = None  # (H, W) bool: target pixels outside the source.
-        if source.distortion or target.distortion:
+        corners = self._affine @ [[-0.5, target.width - 0.5], [-0.5, target.height - 0.5], [1, 1]]
+        covered = corners.min() > -0.51 and (corners[:, 1] < np.array(source.size) - 0.49).all()
+        if source.distortion or target.distortion or (tell_unseen and not covered):
             self._map = self._lookup(source, target)
             inside = (self._map >= -0.5) & (self._map <= np.array(source.size, np.float32) - 0.5)
             self.unseen = ~(inside[..., 0] & inside[..., 1])
@@ -100,7 +108,8 @@ class View:
         self.pinhole = fit_pinhole(camera, pixel_budget)
         self.rays = ray_input(self.pinhole)
         # Interpolation alone would skip most pixels of a much larger image, so average it first.
-        self._shrink = max(1, int(min(camera.fx, camera.fy) / self.pinhole.fx * 0.8))
+        excess = min(camera.fx, camera.fy) / self.pinhole.fx
+        self._shrink = max(1, min(int(excess * 0.8), min(camera.size) // MIN_SIDE))
         width, height = (side // self._shrink for side in camera.size)
         whole_cells = camera.cropped(0, 0, width * self._shrink, height * self._shrink)
         self._shrunk = whole_cells.resized(width, height)
@@ -123,7 +132,9 @@ class View:
     def depth_to_source(self, depth: Array) -> Array:
         """A coarse (h, w) float32 map of the view, sky +Inf, to the image's size; NaN if unseen."""
         if self._to_source is None:
-            self._to_source = _Warp(self.pinhole.resized(*depth.shape[::-1]), self.camera)
+            self._to_source = _Warp(
+                self.pinhole.resized(*depth.shape[::-1]), self.camera, tell_unseen=True
+            )
         # Interpolating across an edge would hang points in the air. Poisoned with NaN, the
         # interpolation fails exactly there, and the nearest cell's value stands instead.
         nearest_around = cv2.erode(depth, np.ones((3, 3), np.uint8))

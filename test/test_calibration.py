@@ -129,3 +129,15 @@ def test_real_calibrations(real_data, perceiver, name, size, fx, lens):
     assert (camera.size, round(camera.fx, 3), camera.lens) == (size, fx, lens)
     depth = perceiver.perceive(np.zeros((*size[::-1], 3), np.uint8), camera).depth
     assert np.isnan(depth).mean() < 0.6
+
+
+def test_only_a_frames_own_kitti_file_fits_a_crop(tmp_path):
+    file = CalibrationFile(save(tmp_path / "000007.txt", f"P2: {P2}"))
+    assert file.camera((667, 375), "000007") == replace(KITTI, width=667)
+    with pytest.raises(InputError, match=r"1242x375.*667x375"):
+        file.camera((667, 375), "another")
+    lower = KITTI.cropped(0, 75, 1242, 300)
+    assert (
+        Camera.from_file(save(tmp_path / "c.txt", kitti_calibration(lower)), size=lower.size)
+        == lower
+    )

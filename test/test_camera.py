@@ -128,7 +128,7 @@ def test_kitti_is_only_padded_and_a_wide_screen_fills_its_view():
 def test_no_depth_hangs_between_an_object_its_background_and_the_sky(lens, distortion):
     view = View(
         Camera(
-            width=1280, height=720, fx=500, fy=500, cx=640, cy=360, lens=lens, distortion=distortion
+            width=1280, height=720, fx=560, fy=560, cx=640, cy=360, lens=lens, distortion=distortion
         ),
         BUDGET,
     )

@@ -116,3 +116,14 @@ def test_the_product_loads_no_torch_and_no_telemetry():
         "assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
     )
     subprocess.run([sys.executable, "-c", script], check=True, env={})
+
+
+@pytest.mark.parametrize(
+    ("width", "height", "focal"),
+    [(320, 240, 4000), (3840, 2160, 300), (240, 1280, 900), (8192, 32, 4000)],
+)
+def test_the_extremes_run_and_what_is_out_of_view_has_no_depth(perceiver, width, height, focal):
+    camera = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
+    depth = perceiver.perceive(np.zeros((height, width, 3), np.uint8), camera).depth
+    assert not np.isnan(depth[height // 2, width // 2])
+    assert np.isnan(depth).any() == np.isnan(depth[0, 0]) == (focal == 300)

@@ -1,5 +1,6 @@
 """KITTI's calibration, in its object, tracking and raw spellings."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,19 +14,20 @@ from darcnn_ros.imagefiles import IMAGE_SUFFIXES, read_image
 RAW_CAMERAS = "calib_cam_to_cam.txt"
 LEFT, RIGHT = 2, 3  # The colour cameras.
 TRIMMED = 4  # Pixels that an image may lack at its right or bottom, as video codecs cut them.
-# The image size of each recording day, by its fx and cx. Object and tracking files state none.
+# The image size of each recording day, by its fx, cx and cy. Object and tracking files state none.
 _RIGS = {
-    (721.54, 609.56): (1242, 375),
-    (707.05, 604.08): (1224, 370),
-    (718.34, 600.39): (1238, 374),
-    (707.09, 601.89): (1226, 370),
-    (718.86, 607.19): (1241, 376),
+    (721.54, 609.56, 172.85): (1242, 375),
+    (707.05, 604.08, 180.51): (1224, 370),
+    (718.34, 600.39, 181.51): (1238, 374),
+    (707.09, 601.89, 183.11): (1226, 370),
+    (718.86, 607.19, 185.22): (1241, 376),
 }
 
 
-def rig_size(fx: float, cx: float) -> tuple[int, int] | None:
-    """The size of KITTI's rectified images, if these are the intrinsics of one of its rigs."""
-    return _RIGS.get((round(float(fx), 2), round(float(cx), 2)))
+def rig_size(projection: Sequence[float]) -> tuple[int, int] | None:
+    """The size of KITTI's rectified images, if these 12 numbers are the P of one of its rigs."""
+    fx, cx, cy = (round(projection[i], 2) for i in (0, 2, 6))
+    return _RIGS.get((fx, cx, cy))
 
 
 def _read_table(path: Path) -> dict[str, list[str]]:
@@ -68,8 +70,7 @@ class Calibration:
         if "s_rect_02" in self._table:
             width, height = self._matrix((2,), "S_rect_02")
             return int(width), int(height)
-        fx, _, cx, _ = self._projection(LEFT)[0]
-        return rig_size(fx, cx)
+        return rig_size(self._projection(LEFT).ravel().tolist())
 
     def image_size(self) -> tuple[int, int]:
         """(width, height). Only raw drives state it, so it may take a look at the frame's image."""
@@ -83,11 +84,15 @@ class Calibration:
             f"{self.path}: states no image size, and no image lies beside it; give one"
         )
 
-    def camera(self, width: int, height: int) -> Camera:
-        """The left colour camera, rectified, for images of this size."""
+    def camera(self, width: int, height: int, *, own: bool = True) -> Camera:
+        """The left colour camera, rectified, for images of this size.
+
+        A frame's `own` file would have changed with any crop but one at the right or bottom.
+        """
         (fx, _, cx, _), (_, fy, cy, _), _ = self._projection(LEFT).tolist()
         size = self._known_size() or (width, height)
-        if 0 <= size[0] - width <= TRIMMED and 0 <= size[1] - height <= TRIMMED:
+        least, most = sorted((size[0] - width, size[1] - height))
+        if 0 <= least <= TRIMMED and (most <= TRIMMED or (own and "s_rect_02" not in self._table)):
             size = (width, height)
         with naming(self.path):
             if cx >= size[0] or cy >= size[1]:

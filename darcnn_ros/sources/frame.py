@@ -88,4 +88,4 @@ class Cameras:
         if path is None:
             return Frame(stem, stamp, image, None, uncalibrated=self._uncalibrated)
         file = self._read(path)
-        return Frame(stem, stamp, image, file.camera((width, height)), file.offset)
+        return Frame(stem, stamp, image, file.camera((width, height), stem), file.offset)

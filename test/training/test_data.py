@@ -16,7 +16,7 @@ from darcnn_training.data.augment import reframe, relight
 from darcnn_training.data.batch import make_batch
 from darcnn_training.data.frames import Example, read_frames, shrink_depth, tuning_frames
 from darcnn_training.data.mounting import remount
-from darcnn_training.data.stream import rendered_example
+from darcnn_training.data.stream import BatchStream, rendered_example
 from darcnn_training.data.surfaces import paint_objects
 from darcnn_training.network.proposals import read_cells
 from darcnn_training.recipe import load_recipe
@@ -189,3 +189,10 @@ def test_remounting_gives_what_a_camera_at_that_height_sees(lift):
         twin = np.abs(crop.labels.centres - after.labels.centres[row]).sum(axis=1).argmin()
         np.testing.assert_allclose(crop.labels.centres[twin], after.labels.centres[row], atol=1e-6)
         np.testing.assert_allclose(crop.labels.boxes[twin], after.labels.boxes[row], atol=3)
+
+
+def test_a_damaged_image_is_reported_and_training_goes_on(kitti, tmp_path, caplog):
+    root = shutil.copytree(kitti, tmp_path / "kitti")
+    save(root / "training/image_2/0000000001.png", "damaged")
+    assert len(next(iter(BatchStream(read_frames([root])[:2], RECIPE, [0]))).images) == 8
+    assert "0000000001.png: not an image" in caplog.text

@@ -43,8 +43,10 @@ def remount(crop: Example, lift: float) -> Example:
     fine = cv2.resize(coarse, crop.camera.size) * DEPTH_STRIDE
 
     def moved(values: Array, offsets: Array, method: int, fill: tuple[int, ...]) -> Array:
-        v, u = np.indices(offsets.shape, np.float32)
-        return cv2.remap(values, u, v + offsets, method, None, cv2.BORDER_CONSTANT, fill)
+        grid: Array = np.indices(offsets.shape, np.float32)
+        return cv2.remap(
+            values, grid[1], grid[0] + offsets, method, None, cv2.BORDER_CONSTANT, fill
+        )
 
     boxes, height = crop.labels.boxes.copy(), crop.camera.height
     u, v = ((boxes[:, :2] + boxes[:, 2:]) // (2 * DEPTH_STRIDE)).astype(int).T

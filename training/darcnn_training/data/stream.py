@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from numpy.random import Generator
 from torch.utils.data import IterableDataset, get_worker_info
 
 from darcnn_ros.camera import Camera
+from darcnn_ros.errors import InputError
+from darcnn_ros.progress import Skipped
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 from darcnn_training.data.augment import blank, reframe, relight
@@ -19,6 +23,7 @@ from darcnn_training.recipe import Recipe
 FOCUSED_SHARE = 0.85  # Of crops from labelled frames: those placed around an object.
 BLANK_SHARE, REMOUNTED_SHARE = 0.012, 0.15
 LIFT = (-0.5, 0.5)  # Metres that a remounted camera moves up.
+MOST_FAILURES = 20  # In a row.
 FIRST_SEED = 1000  # Streets below this are the demo's and the tests', and never trained on.
 
 
@@ -52,13 +57,13 @@ class BatchStream(IterableDataset[Batch]):
         self.recipe, self.seed = recipe, seed
         self.labelled = [frame for frame in frames if frame.labels is not None]
         self.depth_only = [frame for frame in frames if frame.labels is None and frame.has_depth]
-        wanted = {name.lower() for name in recipe.classes}
+        self._wanted = {name.lower() for name in recipe.classes}
         objects = [
             (frame, row, name, len(frame.labels.names))
             for frame in frames
             if frame.labels is not None
             for row, name in enumerate(frame.labels.names)
-            if name in wanted
+            if name in self._wanted
         ]
         self.objects = [(frame, row) for frame, row, _, _ in objects]
         # Rare classes come up more often than their share, and crowds somewhat less.
@@ -68,10 +73,9 @@ class BatchStream(IterableDataset[Batch]):
     def _choose(self, rng: Generator) -> tuple[Example, int | None]:
         if rng.random() < self.recipe.data.rendered_share:
             example = rendered_example(rng)
-            return (
-                example,
-                0 if example.labels and example.labels.names.size and rng.random() < 0.7 else None,
-            )
+            if example.labels is None or "car" not in self._wanted:  # Its cars are no background.
+                return replace(example, labels=None), None
+            return example, 0 if example.labels.names.size and rng.random() < 0.7 else None
         frames = self.labelled
         if self.depth_only and (not frames or rng.random() < self.recipe.data.depth_only_share):
             frames = self.depth_only
@@ -88,9 +92,22 @@ class BatchStream(IterableDataset[Batch]):
             crop = remount(crop, rng.uniform(*LIFT))
         return relight(crop, rng)
 
+    def _crops(self, rng: Generator) -> Iterator[Example]:
+        skipped, failures = Skipped(), 0
+        while True:
+            try:
+                yield self._crop(rng)
+                failures = 0
+            except InputError as error:  # One damaged image must not end hours of training.
+                failures += 1
+                if failures > MOST_FAILURES:
+                    raise
+                skipped.add(error)
+
     def __iter__(self) -> Iterator[Batch]:
         worker, recipe = get_worker_info(), self.recipe
-        rng = np.random.default_rng([*self.seed, worker.id if worker else 0])
+        crops = self._crops(np.random.default_rng([*self.seed, worker.id if worker else 0]))
         while True:
-            crops = [self._crop(rng) for _ in range(recipe.train.batch)]
-            yield make_batch(crops, recipe.classes, recipe.data.ignored)
+            yield make_batch(
+                list(islice(crops, recipe.train.batch)), recipe.classes, recipe.data.ignored
+            )
