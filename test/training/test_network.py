@@ -6,10 +6,13 @@ import torchvision
 from darcnn_ros.engine.outputs import Objects
 from darcnn_ros.engine.parity import fixed_input
 from darcnn_training.network.boxes import apply_deltas, centre_size, get_deltas, iou, survivors
+from darcnn_training.network.fixed_gates import fix_gates
+from darcnn_training.network.layers import timm_features
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.network.roi_align import roi_align
 from darcnn_training.network.roi_head import encode_heading
 from darcnn_training.recipe import load_recipe
+from darcnn_training.weights import starting_network
 
 
 def random_boxes(count, seed, largest=250):
@@ -74,3 +77,21 @@ def test_depth_features_reach_the_detector(backbone):
     assert next(decoder.u4.parameters()).grad is None
     early = {id(weight) for layer in network.trunk.early_layers(4) for weight in layer.parameters()}
     assert 0 < len(early) < len(list(network.trunk.backbone.parameters())) / 3
+
+
+def test_depth_does_not_depend_on_how_much_else_the_frame_holds():
+    network = starting_network(load_recipe("realtime", ["train.start_from=realtime"])).eval()
+    image, rays = (torch.from_numpy(part)[None] for part in fixed_input(2048, 256))
+    with torch.no_grad():
+        whole, part = network.trunk(image, rays), network.trunk(image[:, :, :1536], rays[..., :192])
+    torch.testing.assert_close(
+        part.log_depth[..., :240], whole.log_depth[..., :240], atol=1e-3, rtol=0
+    )
+
+
+def test_fixing_the_gates_keeps_the_features_of_the_picture_that_set_them():
+    backbone, image = timm_features("mobilenetv3_large_100").eval(), torch.randn(1, 3, 64, 64)
+    before = backbone(image)
+    fix_gates(backbone, image)
+    assert not [name for name, _ in backbone.named_parameters() if ".se." in name]
+    torch.testing.assert_close(backbone(image), before, atol=1e-4, rtol=1e-3)

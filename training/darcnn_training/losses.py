@@ -19,6 +19,7 @@ from darcnn_training.network.trunk import Maps
 
 PROPOSED, JITTERED = 36, 20  # The second stage's boxes in each crop.
 MATCH = 0.5  # IoU
+SKY_METRES = 100
 WEIGHTS = {
     "depth": 3.0, "sky": 1.0, "objectness": 2.0, "proposal": 1.0, "class": 2.0, "box": 3.0,
     "quality": 1.0, "centre": 2.0, "size": 3.0, "heading": 1.0, "distance": 0.6,
@@ -34,10 +35,13 @@ def depth_losses(maps: Maps, batch: Batch) -> dict[str, Tensor]:
     target = batch.log_depth[:, None]
     solid, sky = target.isfinite(), target == torch.inf
     error = (maps.log_depth - torch.where(solid, target, 0)).abs()
+    # Where the network misses the sky, it should at least see nothing near.
+    too_near = (torch.log(SKY_METRES / batch.rays[:, 2:, :1, :1]) - maps.log_depth).relu()
+    error = torch.where(sky, 0.2 * too_near, error)
     wrong_sky = F.binary_cross_entropy_with_logits(maps.sky, sky.float(), reduction="none")
     labelled = (solid | sky).flatten(1).any(dim=1)
     return {
-        "depth": _mean(_mean(error, solid, (1, 2, 3)), labelled),
+        "depth": _mean(_mean(error, solid | sky, (1, 2, 3)), labelled),
         "sky": _mean(_mean(wrong_sky, solid | sky, (1, 2, 3)), labelled),
     }
 
@@ -81,7 +85,7 @@ def _ignored(boxes: Tensor, batch: Batch) -> Tensor:
 @torch.no_grad()
 def sample_rois(maps: Maps, batch: Batch) -> Tensor:
     """The best proposals, and true boxes shaken a little so that every object is learned."""
-    proposals, _ = propose(read_cells(maps.proposals), PROPOSED + JITTERED)
+    proposals = propose(read_cells(maps.proposals), PROPOSED + JITTERED)
     count = batch.is_object.sum(dim=1, keepdim=True)  # Objects come first in a crop's rows.
     turn = torch.arange(JITTERED, device=count.device)
     centre, size = centre_size(take(batch.boxes, turn % count.clamp(min=1)))

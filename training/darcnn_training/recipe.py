@@ -20,6 +20,7 @@ PACKAGED = Path(__file__).with_name("recipes")
 @dataclass
 class NetworkRecipe:
     backbone: str
+    squeeze_excite: bool
     decoder_channels: list[int]
     pyramid_channels: int
     head_channels: int
@@ -32,6 +33,7 @@ class DataRecipe:
     split: str
     tuning_frames: int
     ignored: list[str]
+    class_odds: dict[str, float]
     crop: list[int]
     zoom: list[float]
     depth_only_share: float

@@ -1,6 +1,5 @@
 """The endless stream of training batches."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -58,17 +57,19 @@ class BatchStream(IterableDataset[Batch]):
         self.labelled = [frame for frame in frames if frame.labels is not None]
         self.depth_only = [frame for frame in frames if frame.labels is None and frame.has_depth]
         self._wanted = {name.lower() for name in recipe.classes}
-        objects = [
-            (frame, row, name, len(frame.labels.names))
-            for frame in frames
-            if frame.labels is not None
-            for row, name in enumerate(frame.labels.names)
-            if name in self._wanted
-        ]
-        self.objects = [(frame, row) for frame, row, _, _ in objects]
-        # Rare classes come up more often than their share, and crowds somewhat less.
-        counts = Counter(name for _, _, name, _ in objects)
-        self.odds = np.cumsum([(counts[name] * crowd) ** -0.4 for _, _, name, crowd in objects])
+        self.objects, weights = [], []
+        for name in recipe.classes:
+            found = [
+                (frame, int(row), np.ptp(frame.labels.boxes[row, 1::2]))
+                for frame in frames
+                if frame.labels is not None
+                for row in np.flatnonzero(frame.labels.names == name.lower())
+            ]
+            self.objects += [(frame, row) for frame, row, _ in found]
+            # Small objects come up more often than large ones, which are learned sooner.
+            within = 1 / np.clip([height for _, _, height in found], 40, 200)
+            weights.append(within / within.sum() * recipe.data.class_odds.get(name, 1))
+        self.odds = np.cumsum(np.concatenate(weights))
 
     def _choose(self, rng: Generator) -> tuple[Example, int | None]:
         if rng.random() < self.recipe.data.rendered_share:

@@ -15,6 +15,7 @@ from darcnn_training.recipe import Recipe
 
 SAME_OBJECT = 0.5  # IoU
 SUPPRESSION_ROUNDS = 8
+DOUBT = 2.0  # A distance that is 5% uncertain costs a tenth of the score.
 
 
 class DepthAwareRCNN(nn.Module):
@@ -31,17 +32,18 @@ class DepthAwareRCNN(nn.Module):
     def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """The model file's `image` and `rays` to its `objects` and `depth` (docs/model-file.md)."""
         maps = self.trunk(image, rays)
-        proposals, _ = propose(read_cells(maps.proposals), self.proposals)
+        proposals = propose(read_cells(maps.proposals), self.proposals)
         found = self.head(maps, rays, proposals)
         probability, label = found.class_logits.softmax(dim=-1)[..., :-1].topk(1, dim=-1)
-        score = probability * found.quality.sigmoid()[..., None]
+        sigma = found.log_spreads[..., 3:].exp() * math.sqrt(2)  # Of a Laplace distribution.
+        score = probability * found.quality.sigmoid()[..., None] * torch.exp(-DOUBT * sigma)
         centre, size = centre_size(proposals)
         columns = [
             label.float(),
             found.boxes,
             centre + found.centre_offsets * size,
             found.distances[..., 3:].exp(),
-            found.log_spreads[..., 3:].exp() * math.sqrt(2),
+            sigma,
             found.log_sizes.exp(),
             found.headings,
         ]

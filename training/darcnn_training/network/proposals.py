@@ -31,11 +31,10 @@ def read_cells(proposal_map: Tensor) -> Cells:
     return Cells(centres.expand(batch, -1, -1), flat[..., 0], flat[..., 1:])
 
 
-def propose(cells: Cells, count: int) -> tuple[Tensor, Tensor]:
-    """(B, count, 4) boxes and their (B, count) objectness. Repeats fill up what room is left."""
+def propose(cells: Cells, count: int) -> Tensor:
+    """(B, count, 4) boxes. Repeats fill up what room is left."""
     logits, index = cells.logits.topk(CANDIDATES, dim=1)
     boxes = Cells(take(cells.centres, index), logits, take(cells.deltas, index)).boxes()
     distinct = survivors(iou(boxes[:, :, None], boxes[:, None]) > SAME_PROPOSAL, rounds=1)
-    objectness = logits.sigmoid()
-    index = (objectness * (distinct + 0.02)).topk(count, dim=1).indices
-    return take(boxes, index), objectness.gather(1, index)
+    index = (logits.sigmoid() * (distinct + 0.02)).topk(count, dim=1).indices
+    return take(boxes, index)

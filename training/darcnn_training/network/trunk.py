@@ -7,6 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from darcnn_ros.camera import Camera
+from darcnn_ros.synthetic.render import sample_image
+from darcnn_training.network.fixed_gates import fix_gates
 from darcnn_training.network.layers import (
     RAY_FEATURES,
     USUAL_LOG_DEPTH,
@@ -84,6 +87,9 @@ class Trunk(nn.Module):
         )
         if (strides := self.backbone.feature_info.reduction()) != [4, 8, 16, 32]:
             raise ValueError(f"its features have strides {strides}, not 4, 8, 16 and 32")
+        if not recipe.squeeze_excite:
+            street = sample_image(Camera.from_fov(320, 192, 60))
+            fix_gates(self.backbone, normalise(torch.from_numpy(street)[None]))
         channels, width = self.backbone.feature_info.channels(), recipe.pyramid_channels
         self.decoder = DepthDecoder(channels, recipe.decoder_channels)
         self.pyramid = Pyramid([*self.decoder.skip_channels, channels[-1]], width)

@@ -7,18 +7,21 @@ licence: CC BY-NC-SA 3.0
 
 network:
   backbone: mobilenetv3_large_100.ra_in1k   # Any timm model with features at strides 4 to 32.
+  squeeze_excite: false                     # It ties metres to the frame's shape: see fixed_gates.py.
   decoder_channels: [64, 56, 24, 16]        # U1 to U4.
   pyramid_channels: 64
   head_channels: 256
-  proposals: 48               # Also the most objects in a frame.
+  proposals: 64               # Also the most objects in a frame.
   pixel_budget: 479232        # The network's input at most: 1248 x 384, in any shape.
 
 data:
   split: train                # ImageSets/<split>.txt, where a folder has ImageSets.
   tuning_frames: 150          # Whole drives kept out of training; needs KITTI's mapping folder.
   ignored: [DontCare, Person_sitting, Tram]   # Neither object nor background.
+  # How often a crop is placed around an object of each class; 1 for those not named.
+  class_odds: {Car: 3.5, Truck: 0.5, Pedestrian: 3.5, Cyclist: 1.5}
   crop: [640, 256]
-  zoom: [0.6, 1.45]           # The crop's focal length, in units of 720 px.
+  zoom: [0.5, 1.45]           # The crop's focal length, in units of 720 px.
   depth_only_share: 0.08      # Of crops, from frames without object labels.
   rendered_share: 0.03        # Of crops, from synthetic streets.
   workers: 0                  # Loader processes. 0 suits a CPU; a GPU needs one for each core.
