@@ -119,7 +119,7 @@ class Camera:
 
     def project(self, points: Array) -> Array:
         """(..., 3) points in front of the camera to (..., 2) pixels."""
-        flat = points[..., :2] / points[..., 2:]
+        flat: Array = points[..., :2] / points[..., 2:]
         x, y = flat[..., 0], flat[..., 1]
         if self.lens == "equidistant":
             radius = np.maximum(np.hypot(x, y), 1e-9)

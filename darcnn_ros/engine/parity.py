@@ -21,7 +21,8 @@ def disagreement(expected: list[Array], actual: list[Array]) -> str | None:
     """How two engines' (objects, depth) differ by more than FP16 explains, or None."""
     if not all(np.isfinite(output).all() for output in actual):
         return "its output holds NaN or infinity"
-    error = np.quantile(np.abs(actual[1][0] / expected[1][0] - 1), 0.99)
+    solid = expected[1][1] <= 0  # The depth under the sky is never used, and is free to wander.
+    error = np.quantile(np.abs(actual[1][0] / expected[1][0] - 1) * solid, 0.99)
     if error > 0.03:
         return f"its depth is off by {error:.0%}"
     if ((actual[1][1] > 0) != (expected[1][1] > 0)).mean() > 0.01:

@@ -119,8 +119,8 @@ def tensorrt_engine(model: ModelFile, width: int, height: int) -> LoadedPlan:
             if fault := disagreement(expected, engine.run(*sample)):
                 raise EngineError(fault)
         except EngineError as error:
-            log.warning("The %s engine is not usable: %s", precision, error)
-            cause = error
+            cause = str(error)  # The error itself would keep the bad engine's memory alive.
+            log.warning("The %s engine is not usable: %s", precision, cause)
         else:
             entry.write(plan)
             log.info("The %s engine agrees with the CPU; cached as %s", precision, entry.path)
