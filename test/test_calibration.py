@@ -128,7 +128,9 @@ def test_real_calibrations(real_data, perceiver, name, size, fx, lens):
     camera = Camera.from_file(real_data / "formats/calibration" / f"{name}.yaml")
     assert (camera.size, round(camera.fx, 3), camera.lens) == (size, fx, lens)
     depth = perceiver.perceive(np.zeros((*size[::-1], 3), np.uint8), camera).depth
-    assert np.isnan(depth).mean() < 0.6
+    ahead = (np.abs(camera.rays(camera.pixel_grid())[..., :2]) < (1.1, 0.6)).all(axis=-1)
+    assert ahead.mean() > 0.2
+    assert not np.isnan(depth[ahead]).any()  # Only a wide lens's rim may be out of view.
 
 
 def test_only_a_frames_own_kitti_file_fits_a_crop(tmp_path):

@@ -1,7 +1,7 @@
 # The shipped model. Every other recipe states only what it changes from this one.
 format: 1
 classes: [Car, Van, Truck, Pedestrian, Cyclist]
-score_threshold: 0.3          # The model file's default.
+score_threshold: 0.2          # The model file's default.
 training_data: KITTI          # This and the licence are written into the model file.
 licence: CC BY-NC-SA 3.0
 
