@@ -18,13 +18,15 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/launch", glob("launch/*.py")),
+        (f"share/{NAME}/launch", glob("launch/*.launch.*")),
         (f"share/{NAME}/config", glob("config/*")),
         # As a data file it keeps its first line, and so runs in whichever venv is active.
         (f"lib/{NAME}", ["scripts/detector"]),
     ],
     entry_points={"console_scripts": [f"darcnn = {NAME}.cli:main"]},
     install_requires=[
+        "filelock>=3.4",
+        "isal>=1.5",
         "matplotlib>=3.5",
         "numpy>=1.21",
         "onnx>=1.16",
@@ -42,6 +44,7 @@ setup(
         "gpu": ["cuda-bindings"],
         "train": [
             "lightning>=2.6",
+            "psutil",
             "omegaconf>=2.3",
             "onnxscript>=0.5",
             "safetensors",
@@ -55,6 +58,7 @@ setup(
             "mypy",
             "pytest",
             "ruff",
+            "types-psutil",
             "types-PyYAML",
             "tensorrt-rtx==1.7.1.116; sys_platform == 'linux' and platform_machine == 'x86_64'",
         ],

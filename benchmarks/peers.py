@@ -6,12 +6,15 @@ Needs the train extra and ultralytics (AGPL), which nothing else here uses.
 import os
 import tempfile
 import time
+import warnings
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
+import onnx
 import onnxruntime as ort
 import torch
 import typer
@@ -22,7 +25,7 @@ from darcnn_ros.cli import options
 from darcnn_ros.engine.backends import Engine
 from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.engine.precision import to_half
-from darcnn_ros.engine.specialise import fold
+from darcnn_ros.engine.specialise import fold, specialise
 from darcnn_ros.engine.tensorrt import LoadedPlan, build_plan, load_tensorrt
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.sources import Frame, SourceOptions
@@ -58,6 +61,7 @@ def peer_graph(definition: str, width: int, height: int) -> bytes:
             torch.zeros(1, height, width, 3, dtype=torch.uint8),
         )
         names = {"input_names": ["image"], "output_names": ["out"]}
+        warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
             _FromBytes(network).eval(), (example,), path, opset_version=18, dynamo=False, **names
         )
@@ -91,10 +95,15 @@ def main(
     rounds: int = 100,
 ) -> None:
     frame = sample_frame(path, SourceOptions(fov=fov))
-    view = View(frame.camera, Perceiver(model, backend).model.pixel_budget)
+    file = Perceiver(model, backend).model
+    view = View(frame.camera, file.pixel_budget)
     graphs = [
         peer_graph(name, *view.pinhole.size) for name in ("yolo26n.yaml", "yolo26n-depth.yaml")
     ]
+    names = ("darcnn_ros", "YOLO26n", "YOLO26n-depth")
+    for name, graph in zip(names, [specialise(file, *view.pinhole.size), *graphs], strict=True):
+        kinds = Counter(node.op_type for node in onnx.load_model_from_string(graph).graph.node)
+        print(f"{name:24} {kinds.total()} operators, {kinds['Conv']} of them convolutions")
     for count in threads:
         cv2.setNumThreads(count)
         compare(Perceiver(model, backend, threads=count), graphs, frame, view, count, rounds)
@@ -121,7 +130,7 @@ def compare(
     }
     times = interleave(contenders, rounds)
     runtime = (
-        f"ONNX Runtime {ort.__version__}, FP32, threads: {threads}"
+        f"ONNX Runtime {ort.__version__}, peers in FP32, threads: {threads}"
         if ours.backend.name == "cpu"
         else f"{ours.backend}, FP16"
     )

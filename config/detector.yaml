@@ -1,17 +1,20 @@
 # Every parameter, at its default. Copy this file and pass it as params_file:=.
-# score and the points can also be changed while the node runs, with `ros2 param set`.
+# score and the points can be changed while the node runs; the rest only while it is unconfigured.
 /**:
   ros__parameters:
+    autostart: true       # false leaves the node unconfigured, for a lifecycle manager.
     model: realtime       # A shipped model's name, or a file from `darcnn export`.
-    backend: auto         # auto takes tensorrt where there is a GPU for it, and otherwise cpu.
+    backend: auto         # tensorrt, cpu, or auto: tensorrt if it can run, else cpu with a warning.
+    gpu: 0                # Which CUDA device TensorRT runs on.
     threads: 0            # For the CPU back end. 0 takes up to four.
-    score: -1.0           # The least score of a detection, 0.0 to 1.0. Below 0: the model's own.
+    score: -1.0           # The least score of a detection, 0 to 1. Below 0: the model's own.
 
     calibration: ""       # A ROS, Kalibr or KITTI calibration file, used instead of CameraInfo.
     image_kind: auto      # raw uses K and D, rectified uses P. auto: rectified if the topic says "rect".
     mask: ""              # A picture of the camera's shape that is black over the bonnet.
 
     base_frame: base_link # The frame of ~/objects.
+    odom_frame: odom      # Velocities are over the ground while TF joins this to the camera.
     points:
-      spacing: 0.005      # Radians between points: 10 cm at 20 m. 0.0 keeps every pixel.
+      spacing: 0.005      # Radians between points: 10 cm at 20 m. 0 keeps every pixel.
       max_range: 40.0     # Metres along the camera's z axis.

@@ -8,13 +8,29 @@ if TYPE_CHECKING:
     from darcnn_ros.camera import Camera
     from darcnn_ros.errors import InputError
     from darcnn_ros.perceiver import Perceiver
-    from darcnn_ros.scene import Box2D, Box3D, Detection, Scene
+    from darcnn_ros.scene import Box2D, Box3D, Detection, Scene, Track
+    from darcnn_ros.tracking import Tracker
 
 # ONNX Runtime reports to its maker unless this is set before it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-__all__ = ["Box2D", "Box3D", "Camera", "Detection", "InputError", "Perceiver", "Scene"]
-_MODULES = {"Camera": "camera", "InputError": "errors", "Perceiver": "perceiver"}
+__all__ = [
+    "Box2D",
+    "Box3D",
+    "Camera",
+    "Detection",
+    "InputError",
+    "Perceiver",
+    "Scene",
+    "Track",
+    "Tracker",
+]
+_MODULES = {
+    "Camera": "camera",
+    "InputError": "errors",
+    "Perceiver": "perceiver",
+    "Tracker": "tracking",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
+from darcnn_ros.arrays import Array
 from darcnn_ros.calibration import CalibrationFile
 from darcnn_ros.errors import InputError
 from darcnn_ros.perceiver import Perceiver
+from darcnn_ros.scene import Scene
 from darcnn_ros.sources import Frame, SourceOptions, open_source
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
@@ -36,14 +38,19 @@ def peak_megabytes() -> float:
     )
 
 
-def stage_table(perceiver: Perceiver, frame: Frame, count: int) -> str:
-    """Markdown, so that it can be pasted into a report."""
+def time_stages(perceiver: Perceiver, frame: Frame, count: int) -> tuple[dict[str, Array], Scene]:
+    """Each stage's milliseconds in each of `count` runs, and what the frame holds."""
     timings = []
     for _ in range(WARM_UP + count):
         began = time.perf_counter()
         scene = perceiver.perceive(frame.image, frame.camera)
         timings.append({**perceiver.stage_ms, "total": 1000 * (time.perf_counter() - began)})
-    stages = {name: [timing[name] for timing in timings[WARM_UP:]] for name in timings[0]}
+    return {name: np.array([t[name] for t in timings[WARM_UP:]]) for name in timings[0]}, scene
+
+
+def stage_table(perceiver: Perceiver, frame: Frame, count: int) -> str:
+    """Markdown, so that it can be pasted into a report."""
+    stages, scene = time_stages(perceiver, frame, count)
     spans = {name: np.quantile(ms, [0.5, 0.99]) for name, ms in stages.items()}
     rate = 1000 / np.mean(stages["total"])
     height, width, _ = frame.image.shape

@@ -34,9 +34,9 @@ def class_colour(label: str) -> Colour:
 
 
 def caption(detection: Detection) -> str:
-    if detection.box3d is None:
-        return f"{detection.label} {detection.score:.0%}"
-    return f"{detection.label} {detection.box3d.center[2]:.0f} m"
+    name = f"{detection.label} #{detection.track.id}" if detection.track else detection.label
+    box = detection.tracked_box3d()
+    return f"{name} {box.center[2]:.0f} m" if box else f"{name} {detection.score:.0%}"
 
 
 def _depth_palette() -> Array:

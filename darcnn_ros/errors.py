@@ -21,6 +21,13 @@ def naming(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from error
 
 
+def describe(error: BaseException) -> str:
+    """One line: ours as it is, and any other with its type."""
+    if isinstance(error, InputError | EngineError):
+        return str(error)
+    return f"{type(error).__name__}: {first_line(error)}"
+
+
 def first_line(error: BaseException) -> str:
     """A library's error, cut to what fits in a one-line message."""
     text = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

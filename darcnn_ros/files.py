@@ -12,6 +12,8 @@ import yaml
 
 from darcnn_ros.errors import InputError, first_line
 
+JOB = "job.txt"
+
 
 def read_bytes(path: Path) -> bytes:
     try:
@@ -92,7 +94,7 @@ def require_new(path: Path) -> None:
 
 def claim_folder(folder: Path, job: str) -> bool:
     """Take `folder` for a job that resumes. True if the same job had already begun there."""
-    record = folder / "job.txt"
+    record = folder / JOB
     if record.is_file():
         if read_text(record) != job:
             raise InputError(

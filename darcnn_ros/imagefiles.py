@@ -1,10 +1,12 @@
 """Pictures and depth maps on disk."""
 
 import io
+import struct
 from pathlib import Path
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 from PIL import Image
 
 from darcnn_ros.arrays import Array
@@ -64,4 +66,22 @@ def write_depth(path: Path, metres: Array) -> None:
     """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value."""
     steps = metres * DEPTH_STEPS_PER_METRE + 0.5
     steps[~(steps < 65536)] = 0
-    write_image(path, steps.astype(np.uint16))
+    write_file(path, _grey16_png(steps.astype(">u2", order="C")))
+
+
+def _grey16_png(pixels: Array) -> bytes:
+    """With ISA-L's deflate: OpenCV's encoder would take half as long as the network does."""
+    height, width = pixels.shape
+    raw = pixels.view(np.uint8)
+    rows = np.empty((height, 1 + 2 * width), np.uint8)
+    rows[:, 0], rows[:, 1:3] = 1, raw[:, :2]  # Filter 1: each byte less that of the pixel before.
+    np.subtract(raw[:, 2:], raw[:, :-2], out=rows[:, 3:])
+    chunks = (
+        b"IHDR" + struct.pack(">IIB4x", width, height, 16),
+        b"IDAT" + isal_zlib.compress(rows, 1),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk))
+        for chunk in chunks
+    )

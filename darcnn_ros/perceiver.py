@@ -11,16 +11,20 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
-from darcnn_ros.engine.backends import Backend, choose_backend
+from darcnn_ros.engine.backends import Backend, Engine, choose_backend
 from darcnn_ros.engine.model_file import DEFAULT_MODEL, ModelFile
 from darcnn_ros.engine.outputs import Objects
-from darcnn_ros.errors import InputError
+from darcnn_ros.errors import EngineError, InputError
 from darcnn_ros.mask import Mask
 from darcnn_ros.scene import Box2D, Box3D, Detection, Scene
 from darcnn_ros.view import View
 
 log = logging.getLogger("darcnn")
-UNCALIBRATED_FOV = 70  # Degrees. It only sizes the view; no metres are given out.
+
+
+def uncalibrated(image: Array) -> Camera:
+    """What stands in where there is no camera. It only sizes the view: no metres are given out."""
+    return Camera.from_fov(image.shape[1], image.shape[0], 70)
 
 
 def _solids(objects: Objects, view: Camera) -> list[Box3D | None]:
@@ -46,12 +50,17 @@ def _solids(objects: Objects, view: Camera) -> list[Box3D | None]:
     ]
 
 
+def _depth(maps: Array, view: View) -> Array:
+    metres = maps[0] * np.float32(view.pinhole.fx)
+    return view.depth_to_source(np.where(maps[1] > 0, np.float32("inf"), metres))
+
+
 class Perceiver:
     """Runs a model on the frames of any cameras. Calls from several threads take turns.
 
     `model` is a shipped name or a file, `backend` is auto, tensorrt or cpu, and `score` the least
     that a detection needs (the model's own by default). `mask` is a picture that is black over
-    what to leave out, such as the bonnet. `threads` is for the CPU back end.
+    what to leave out, such as the bonnet. `threads` is for the CPU back end, `gpu` for TensorRT.
     """
 
     def __init__(
@@ -62,9 +71,10 @@ class Perceiver:
         score: float | None = None,
         mask: str | Path | None = None,
         threads: int | None = None,
+        gpu: int = 0,
     ) -> None:
         self.model = file = ModelFile(model)
-        self.backend = backend if isinstance(backend, Backend) else choose_backend(backend)
+        self.backend = backend if isinstance(backend, Backend) else choose_backend(backend, gpu)
         self.score = file.score_threshold if score is None else score
         self.stage_ms: dict[str, float] = {}  # Of the latest frame.
         self._mask = Mask(Path(mask)) if mask else None
@@ -80,6 +90,16 @@ class Perceiver:
         with self._turn:
             self._engine(*self._view(camera).pinhole.size)
 
+    def _run(self, engine: Engine, fitted: Array, view: View) -> list[Array]:
+        try:
+            table, maps = engine.run(fitted, view.rays)
+            if not np.isfinite(table).all() or np.isnan(maps).any():
+                raise EngineError(f"{self.model.path}: the engine's output holds NaN or infinity")
+        except EngineError:
+            self._engine.cache_clear()  # The next frame loads it afresh.
+            raise
+        return [table, maps]
+
     def perceive(
         self, image: Array, camera: Camera | None = None, *, depth: Array | None = None
     ) -> Scene:
@@ -94,25 +114,20 @@ class Perceiver:
         if depth is not None:
             raise InputError(f"{self.model.path}: not an RGB-D model, so it takes no depth")
         height, width = image.shape[:2]
-        lens = (
-            camera.for_size(width, height)
-            if camera
-            else Camera.from_fov(width, height, UNCALIBRATED_FOV)
-        )
+        lens = camera.for_size(width, height) if camera else uncalibrated(image)
         with self._turn:
             view = self._view(lens)
             engine = self._engine(*view.pinhole.size)
             times = [time.perf_counter()]
             fitted = view.fit(image)
             times.append(time.perf_counter())
-            table, maps = engine.run(fitted, view.rays)
+            table, maps = self._run(engine, fitted, view)
             times.append(time.perf_counter())
             detections = self._detections(
                 Objects.above(table, self.score), view, metric=camera is not None
             )
             times.append(time.perf_counter())
-            coarse = np.where(maps[1] > 0, np.float32("inf"), maps[0] * np.float32(view.pinhole.fx))
-            scene = Scene(detections, view.depth_to_source(coarse) if camera else None)
+            scene = Scene(detections, _depth(maps, view) if camera else None)
             if self._mask:
                 scene = self._mask.apply(scene, width, height)
             times.append(time.perf_counter())

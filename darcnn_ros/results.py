@@ -1,10 +1,12 @@
-"""A source's frames through a `Perceiver`, into a folder of labels, depth maps and overlays."""
+"""A source's frames through a `Perceiver`, into a folder of labels, depth, tracks and overlays."""
 
 import logging
 import time
+from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
+from typing import TextIO
 
 import cv2
 
@@ -13,34 +15,55 @@ from darcnn_ros.draw import draw_overlay
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import atomic, write_file
 from darcnn_ros.imagefiles import write_depth, write_image
-from darcnn_ros.kitti.labels import format_results
+from darcnn_ros.kitti.labels import format_results, format_tracks
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.progress import Skipped, track
 from darcnn_ros.scene import Scene
 from darcnn_ros.sources import Frame, Source
+from darcnn_ros.tracking import Tracker
 
 log = logging.getLogger("darcnn")
+IN_FLIGHT = 3  # Frames: one being read, one perceived and one written.
 
 
 class _Writer(ExitStack):
-    def __init__(self, out: Path, rate: float | None, overlay: bool) -> None:
-        super().__init__()
-        self._out, self._rate, self._overlay = out, rate, overlay
-        self._video: tuple[cv2.VideoWriter, tuple[int, int]] | None = None
+    """Its methods wait for a frame's scene. `write_sequence` must get the frames in order."""
 
-    def write(self, frame: Frame, scene: Scene) -> None:
+    def __init__(self, out: Path, source: Source, overlay: bool) -> None:
+        super().__init__()
+        self._out, self._source, self._overlay = out, source, overlay
+        self._video: tuple[cv2.VideoWriter, tuple[int, int]] | None = None
+        self._tracks: TextIO | None = None
+        self._tracker, self._count = Tracker(), 0
+
+    def write_frame(self, frame: Frame, seen: Future[Scene]) -> None:
+        scene = seen.result()
         write_file(
             self._out / "labels" / f"{frame.stem}.txt",
             format_results(scene.detections, frame.offset),
         )
         if scene.depth is not None:
             write_depth(self._out / "depth" / f"{frame.stem}.png", scene.depth)
+
+    def write_sequence(self, frame: Frame, seen: Future[Scene]) -> None:
+        scene, rate = seen.result(), self._source.rate
+        if rate is not None:
+            scene = self._tracker.update(scene, frame.stamp, frame.camera, frame.pose)
+            self._add_tracks(frame, scene)
         if self._overlay:
             picture = draw_overlay(frame.image, scene, frame.camera)
-            if self._rate is None:
+            if rate is None:
                 write_image(self._out / "overlay" / f"{frame.stem}.jpg", picture)
             else:
-                self._add_to_video(picture, self._rate)
+                self._add_to_video(picture, rate)
+
+    def _add_tracks(self, frame: Frame, scene: Scene) -> None:
+        if self._tracks is None:
+            partial = self.enter_context(atomic(self._out / "tracks" / f"{self._source.name}.txt"))
+            self._tracks = self.enter_context(partial.open("w", encoding="utf-8"))
+        number = int(frame.stem) if frame.stem.isdecimal() else self._count
+        self._tracks.write(format_tracks(number, scene.detections, frame.offset))
+        self._count += 1
 
     def _add_to_video(self, picture: Array, rate: float) -> None:
         if self._video is None:
@@ -56,15 +79,30 @@ class _Writer(ExitStack):
                 raise InputError(f"{path}: this OpenCV cannot write MPEG-4; use --no-overlay")
             self.callback(video.release)
             self._video = video, size
-        video, size = self._video
-        video.write(cv2.resize(picture, size))
+        video, (width, height) = self._video
+        fits = (picture.shape[1] // 2, picture.shape[0] // 2) == (width // 2, height // 2)
+        video.write(picture[:height, :width] if fits else cv2.resize(picture, (width, height)))
 
 
 def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: bool = True) -> int:
     """Returns how many frames had to be skipped. Each cause has been logged."""
     skipped, done, objects, explained, began = Skipped(), 0, 0, "", time.perf_counter()
-    writing: Future[None] | None = None
-    with _Writer(out, source.rate, overlay) as writer, ThreadPoolExecutor(1) as background:
+    pending: deque[tuple[Future[Scene], Future[None], Future[None]]] = deque()
+
+    def finish(leaving: int) -> None:
+        nonlocal done, objects
+        while len(pending) > leaving:
+            seen, *written = pending.popleft()
+            for writing in written:
+                writing.result()
+            done, objects = done + 1, objects + len(seen.result().detections)
+
+    with (
+        _Writer(out, source, overlay) as writer,
+        ThreadPoolExecutor(1) as engine,
+        ThreadPoolExecutor(2) as any_order,
+        ThreadPoolExecutor(1) as in_order,
+    ):
         for frame in track(source.frames, "Detecting", source.count):
             if isinstance(frame, InputError):
                 skipped.add(frame)
@@ -74,13 +112,11 @@ def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: b
                     "%s, so 2D boxes only: metres need --calib or --fov", frame.uncalibrated
                 )
                 explained = frame.uncalibrated
-            scene = perceiver.perceive(frame.image, frame.camera)
-            if writing:
-                writing.result()  # One frame at a time, so that memory stays flat.
-            writing = background.submit(writer.write, frame, scene)
-            done, objects = done + 1, objects + len(scene.detections)
-        if writing:
-            writing.result()
+            seen = engine.submit(perceiver.perceive, frame.image, frame.camera)
+            files = any_order.submit(writer.write_frame, frame, seen)
+            pending.append((seen, files, in_order.submit(writer.write_sequence, frame, seen)))
+            finish(leaving=IN_FLIGHT - 1 if done else 0)  # An engine that fails does so once.
+        finish(leaving=0)
     if done:
         rate = done / (time.perf_counter() - began)
         log.info(

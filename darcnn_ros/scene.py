@@ -1,7 +1,8 @@
 """What one frame yields. Metres are in the camera's optical frame: x right, y down, z forward."""
 
 import itertools
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -54,16 +55,41 @@ class Box3D:
 
     def pose(self) -> Array:
         """(4, 4) from the object's own frame (x forward, y left, z up) to the camera's."""
-        pose = np.eye(4)
-        pose[:3, :3] = yaw_matrices(np.array(self.yaw))[:, [0, 2, 1]] * (1, 1, -1)
-        pose[:3, 3] = self.center
-        return pose
+        return poses([self])[0]
 
     def covariance(self) -> Array:
         """(3, 3) of the centre: long along the viewing ray."""
-        ray = np.array(self.center) / self.center[2]
-        sideways = SIDEWAYS_SIGMA + SIDEWAYS_SIGMA_PER_METRE * self.center[2]
-        return np.outer(ray, ray) * self.z_sigma**2 + np.diag([1, 1, 0]) * sideways**2
+        return covariances([self])[0]
+
+
+def poses(boxes: Sequence[Box3D]) -> Array:
+    """(N, 4, 4): each box's `pose`, at the cost of one."""
+    result = np.tile(np.eye(4), (len(boxes), 1, 1))
+    axes = yaw_matrices(np.array([box.yaw for box in boxes]))
+    result[:, :3, :3] = axes[..., [0, 2, 1]] * (1, 1, -1)
+    result[:, :3, 3] = [box.center for box in boxes]
+    return result
+
+
+def covariances(boxes: Sequence[Box3D]) -> Array:
+    """(N, 3, 3): each box's `covariance`."""
+    table = np.array([(*box.center, box.z_sigma) for box in boxes])[..., None]
+    along = table[:, :3] / table[:, 2:3] * table[:, 3:]
+    sideways = SIDEWAYS_SIGMA + SIDEWAYS_SIGMA_PER_METRE * table[:, 2:3]
+    return along * along.transpose(0, 2, 1) + np.diag([1, 1, 0]) * sideways**2
+
+
+@dataclass(frozen=True, kw_only=True)
+class Track:
+    """What a `Tracker` knows of an object. Without a calibration it knows only the id."""
+
+    id: int
+    label: str  # The class that it has mostly been given.
+    confirmed: bool  # Seen often or clearly enough to be no passing mistake.
+    center: tuple[float, float, float] | None  # Filtered, so steadier than the detection's own.
+    velocity: tuple[float, float, float] | None  # m/s. None until its third sighting.
+    velocity_covariance: Array | None = field(compare=False)  # (3, 3)
+    relative: bool  # To the camera; otherwise the velocity is over the ground.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,6 +98,13 @@ class Detection:
     score: float
     box: Box2D
     box3d: Box3D | None = None  # None without a calibration.
+    track: Track | None = None  # Given by a `Tracker`.
+
+    def tracked_box3d(self) -> Box3D | None:
+        """`box3d` at its track's filtered centre, if it has one."""
+        if self.box3d and self.track and self.track.center:
+            return replace(self.box3d, center=self.track.center)
+        return self.box3d
 
 
 @dataclass(frozen=True, eq=False)

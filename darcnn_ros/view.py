@@ -26,8 +26,8 @@ EDGE_RATIO = 1.25  # Neighbouring depths further apart than this lie on differen
 
 def ray_input(view: Camera) -> Array:
     """(3, H / 8, W / 8) float32 rays (u - cx, v - cy, f), whose z tells the focal length."""
-    rays = view.rays(view.pixel_grid(RAY_STRIDE)) * view.fx
-    return np.ascontiguousarray(rays.transpose(2, 0, 1), dtype=np.float32)
+    u, v = (np.arange(0, side, RAY_STRIDE) + (RAY_STRIDE - 1) / 2 for side in view.size)
+    return np.array(np.broadcast_arrays(u - view.cx, v[:, None] - view.cy, view.fx), np.float32)
 
 
 def fit_pinhole(camera: Camera, pixel_budget: int) -> Camera:
@@ -114,6 +114,9 @@ class View:
         whole_cells = camera.cropped(0, 0, width * self._shrink, height * self._shrink)
         self._shrunk = whole_cells.resized(width, height)
         self._to_view = _Warp(self._shrunk, self.pinhole)
+        # Depth has far less detail than a large image, so it is resampled at about the view's size.
+        step = max(1, round(math.sqrt(camera.width * camera.height / pixel_budget)))
+        self._depth_camera = camera.resized(*(max(MIN_SIDE, side // step) for side in camera.size))
         self._to_source: _Warp | None = None
 
     def fit(self, image: Array) -> Array:
@@ -133,7 +136,7 @@ class View:
         """A coarse (h, w) float32 map of the view, sky +Inf, to the image's size; NaN if unseen."""
         if self._to_source is None:
             self._to_source = _Warp(
-                self.pinhole.resized(*depth.shape[::-1]), self.camera, tell_unseen=True
+                self.pinhole.resized(*depth.shape[::-1]), self._depth_camera, tell_unseen=True
             )
         # Interpolating across an edge would hang points in the air. Poisoned with NaN, the
         # interpolation fails exactly there, and the nearest cell's value stands instead.
@@ -144,4 +147,6 @@ class View:
         np.copyto(smooth, nearest, where=np.isnan(smooth))
         if self._to_source.unseen is not None:
             np.copyto(smooth, np.nan, where=self._to_source.unseen)
-        return smooth
+        if self._depth_camera.size == self.camera.size:
+            return smooth
+        return cv2.resize(smooth, self.camera.size, interpolation=cv2.INTER_NEAREST)

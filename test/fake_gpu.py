@@ -6,6 +6,7 @@ in ONNX Runtime, on "device" memory that only queued copies reach.
 
 import ctypes
 import inspect
+import threading
 from types import SimpleNamespace
 
 import numpy as np
@@ -21,7 +22,7 @@ OK = real.cudaError_t.cudaSuccess
 class FakeCuda:
     def __init__(self):
         self.memory, self.queue, self.capturing, self.launches = {}, [], None, 0
-        self.gpu_name = b"Fake GPU"
+        self.gpu_name, self.thread = b"Fake GPU", threading.local()
 
     def enqueue(self, work):
         (self.queue if self.capturing is None else self.capturing).append(work)
@@ -77,19 +78,31 @@ class FakeCuda:
         return graph
 
     def _cudaGraphLaunch(self, graph, stream):
+        assert stream == self._cudaGetDevice() + 1, "a stream belongs to the GPU it was made on"
         self.launches += 1
         self.queue += graph
 
     def _cudaGetDeviceProperties(self, device):
         return SimpleNamespace(name=self.gpu_name, major=8, minor=7)
 
-    def _handle(self, *_):
-        return 1
+    def _cudaGetDeviceCount(self):
+        return 2
+
+    def _cudaSetDevice(self, device):
+        self.thread.device = device
+
+    def _cudaGetDevice(self):
+        return getattr(self.thread, "device", 0)
+
+    def _cudaStreamCreateWithFlags(self, flags):
+        return self._cudaGetDevice() + 1
+
+    def _cudaDriverGetVersion(self):
+        return 12060
 
     def _nothing(self, _):
         pass
 
-    _cudaGetDevice = _cudaDriverGetVersion = _cudaStreamCreateWithFlags = _handle
     _cudaStreamDestroy = _cudaGraphDestroy = _cudaGraphExecDestroy = _nothing
 
 

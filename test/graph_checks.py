@@ -9,11 +9,13 @@ from darcnn_ros.engine.tensorrt import build_plan
 
 # All in TensorRT 10.3's operator list. None needs a plugin, a host sync or a data-dependent shape.
 ALLOWED = {
-    "Add", "And", "AveragePool", "Cast", "Clip", "Concat", "Conv", "Div", "Exp", "Expand", "Floor",
+    "Abs", "Add", "And", "AveragePool", "Cast", "Clip", "Concat", "Conv", "Div", "Exp",
+    "Expand", "Floor",
     "Gather", "GatherElements", "Gemm", "GlobalAveragePool", "Greater", "GreaterOrEqual",
     "HardSigmoid", "HardSwish", "LayerNormalization", "Log", "MatMul", "Max", "MaxPool", "Min",
     "Mul", "ReduceMean", "ReduceSum", "Relu", "Reshape", "Resize", "Sigmoid", "Slice", "Softmax",
-    "Split", "Squeeze", "Sub", "Tanh", "TopK", "Transpose", "Unsqueeze",
+    "Split", "Squeeze", "Sub", "Tanh", "TopK", "Transpose", "Unsqueeze", "Where",
+    "ReduceProd", "QuantizeLinear", "DequantizeLinear",
 }  # fmt: skip
 
 
@@ -32,7 +34,11 @@ def assert_deployable(model, width, height):
         ]
 
     assert set(types("Exp", "Log", "TopK", "Softmax", "Floor")) == {onnx.TensorProto.FLOAT}
-    assert (
-        types("Conv").count(onnx.TensorProto.FLOAT) == 2
-    )  # The depth's last layer, and the proposals'.
+    if model.metadata.get("int8"):
+        weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
+        zeros = [weights[node.input[2]] for node in graph.node if node.op_type.endswith("Linear")]
+        assert len(zeros) > 100
+        assert all(zero.dtype == "int8" and not zero.any() for zero in zeros)
+    else:  # The depth's last layer, and the proposals'.
+        assert types("Conv").count(onnx.TensorProto.FLOAT) == 2
     assert len(build_plan(pytest.importorskip("tensorrt_rtx"), half)) > 1000

@@ -52,7 +52,7 @@ def test_a_damaged_or_unwritable_cache_changes_nothing(tmp_path, monkeypatch, pe
     expected = perceiver.perceive(image, CAMERA).detections
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     Perceiver(backend="cpu").prepare(CAMERA)
-    (cached,) = tmp_path.glob("darcnn/*")
+    (cached,) = tmp_path.glob("darcnn/*.cpu")
     content = cached.read_bytes()
     cached.write_bytes(content[:5_000_000] + bytes(100_000) + content[5_100_000:])
     assert Perceiver(backend="cpu").perceive(image, CAMERA).detections == expected

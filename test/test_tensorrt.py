@@ -2,6 +2,7 @@ import gc
 import importlib.util
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -76,6 +77,18 @@ def test_an_engine_is_rebuilt_only_when_it_must_be(fake, tmp_path):
     assert builds() == ["FP16"]
     fake.cuda.gpu_name = b"Another GPU"
     assert (builds(), builds()) == (["FP16"], [])
+
+
+def test_two_at_once_build_one_engine_and_each_runs_on_its_own_gpu(fake):
+    pair, image = [Perceiver(gpu=index) for index in (0, 1)], sample_image(CAMERA)
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda one: one.prepare(CAMERA), pair))
+    assert fake.built == ["FP16"]
+    for index in (1, 0):
+        assert pair[index].perceive(image, CAMERA).detections
+        assert fake.cuda.thread.device == index
+    with pytest.raises(EngineError, match="no GPU 2; this machine has 2"):
+        Perceiver(backend="tensorrt", gpu=2)
 
 
 def test_a_wrong_engine_is_never_used_or_cached(fake, tmp_path):

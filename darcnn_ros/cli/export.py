@@ -8,11 +8,23 @@ from darcnn_ros.cli import options
 
 def run(
     run: Annotated[
-        Path, Argument(metavar="RUN", help="What `darcnn train` wrote, finished or not.")
+        Path,
+        Argument(metavar="RUN", help="What `darcnn train` wrote, finished or not; or a model."),
     ],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="A new file.")],
+    int8: Annotated[
+        bool, Option("--int8", help="Quantise it for deployment, and print what that costs.")
+    ] = False,
+    data: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="Training frames to calibrate INT8 on. Default: the run's."),
+    ] = None,
     score: Annotated[
         float | None, Option(min=0, max=1, help="Its default threshold. Default: the recipe's.")
+    ] = None,
+    spread: Annotated[
+        float | None,
+        Option(min=0.1, max=10, help="Times its distances' uncertainty. Default: the recipe's."),
     ] = None,
     accuracy: Annotated[
         list[Path] | None,
@@ -21,15 +33,28 @@ def run(
 ) -> None:
     """Write a run's network as a model file."""
     from darcnn_ros.errors import InputError
+    from darcnn_ros.files import write_file
 
     if out.exists():
         raise InputError(f"{out}: already exists; choose another --out or remove it")
+    if data and not int8:
+        raise InputError("--data only applies with --int8")
     with options.extra("train"):
+        from darcnn_training.data.frames import read_frames
         from darcnn_training.export import export, read_accuracy
+        from darcnn_training.int8 import export_int8
+        from darcnn_training.job import job_data
         from darcnn_training.weights import trained_network
 
     network, recipe = trained_network(run)
+    frames = read_frames(data or job_data(run), recipe.data.split) if int8 else None
     if score is not None:
         recipe.score_threshold = score
-    export(network, recipe, out, read_accuracy(accuracy or ()))
+    if spread is not None:
+        recipe.distance_spread = network.distance_spread = spread
+    content = export(network, recipe, read_accuracy(accuracy or ()))
+    if frames:
+        print(export_int8(content, frames, out))
+    else:
+        write_file(out, content)
     print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")

@@ -10,6 +10,8 @@ from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.tensorrt import load_tensorrt, tensorrt_engine
 from darcnn_ros.errors import EngineError, InputError, first_line
 
+BACKENDS = ("auto", "tensorrt", "cpu")
+
 
 class Engine(Protocol):
     def run(self, *inputs: Array) -> list[Array]:
@@ -20,24 +22,25 @@ class Engine(Protocol):
 class Backend:
     name: str  # "cpu" or "tensorrt"
     reason: str
+    gpu: int = 0
 
     def __str__(self) -> str:
         return f"{self.name} ({self.reason})"
 
     def engine(self, model: ModelFile, width: int, height: int, threads: int | None) -> Engine:
         if self.name == "tensorrt":
-            return tensorrt_engine(model, width, height)
+            return tensorrt_engine(model, width, height, self.gpu)
         return cpu_engine(model, width, height, threads)
 
 
-def choose_backend(wanted: str) -> Backend:
-    if wanted not in ("auto", "tensorrt", "cpu"):
+def choose_backend(wanted: str, gpu: int = 0) -> Backend:
+    if wanted not in BACKENDS:
         raise InputError(f"unknown back end '{wanted}'; choose auto, tensorrt or cpu")
     if wanted == "cpu":
         return Backend("cpu", "as asked")
     try:
         return Backend(
-            "tensorrt", f"TensorRT {load_tensorrt().__version__} on {cuda.describe_gpu()}"
+            "tensorrt", f"TensorRT {load_tensorrt().__version__} on {cuda.use_gpu(gpu)}", gpu
         )
     except (ImportError, OSError, RuntimeError) as error:
         reason = f"TensorRT cannot run here: {first_line(error)}"

@@ -3,8 +3,11 @@
 import hashlib
 import logging
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock
 
 from darcnn_ros.errors import first_line
 from darcnn_ros.files import write_file
@@ -21,6 +24,14 @@ class CacheEntry:
         folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "darcnn"
         name = hashlib.sha256(repr((REVISION, *key)).encode()).hexdigest()[:24]
         self.path = folder / f"{name}.{kind}"
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        """Processes that want this engine take turns, so that the first builds it for them all."""
+        with ExitStack() as held:
+            with suppress(OSError):  # `write` reports a folder that cannot be written to.
+                held.enter_context(FileLock(self.path.with_name(f".{self.path.name}.lock")))
+            yield
 
     def read(self) -> bytes | None:
         """None if it is absent or damaged: a runtime may load damaged weights without complaint."""

@@ -1,4 +1,4 @@
-"""The CPU back end: ONNX Runtime in FP32."""
+"""The CPU back end: ONNX Runtime in FP32, or in INT8 where the file is."""
 
 import os
 
@@ -7,6 +7,7 @@ import onnxruntime as ort
 from darcnn_ros.arrays import Array
 from darcnn_ros.engine.cache import CacheEntry
 from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.engine.precision import to_unsigned
 from darcnn_ros.engine.specialise import session_options, specialise
 
 MAX_THREADS = 4  # By default. The layers are too small to use more, and a car has other work.
@@ -18,6 +19,8 @@ class CpuEngine:
         options.intra_op_num_threads = threads or min(MAX_THREADS, os.cpu_count() or 1)
         # Idle threads would otherwise spin between frames, on the cores that read and publish them.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Without this, INT8 sums overflow on x86 processors that lack VNNI.
+        options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._names = [tensor.name for tensor in self.session.get_inputs()]
 
@@ -28,7 +31,8 @@ class CpuEngine:
 
 def cpu_engine(model: ModelFile, width: int, height: int, threads: int | None = None) -> CpuEngine:
     entry = CacheEntry("cpu", model.digest, width, height, ort.__version__)
-    if (graph := entry.read()) is None:
-        graph = specialise(model, width, height)
-        entry.write(graph)
+    with entry.turn():
+        if (graph := entry.read()) is None:
+            graph = to_unsigned(specialise(model, width, height))
+            entry.write(graph)
     return CpuEngine(graph, threads)

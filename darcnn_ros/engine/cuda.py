@@ -25,9 +25,12 @@ def call(function: str, *arguments: Any) -> Any:
     return results[0] if results else None
 
 
-def describe_gpu() -> str:
-    """The GPU in use and its driver: an engine is valid for no other."""
-    gpu = call("cudaGetDeviceProperties", call("cudaGetDevice"))
+def use_gpu(index: int) -> str:
+    """Make it this thread's GPU. Returns its name and driver: an engine is valid for no other."""
+    if not 0 <= index < (count := call("cudaGetDeviceCount")):
+        raise EngineError(f"there is no GPU {index}; this machine has {count}")
+    call("cudaSetDevice", index)
+    gpu = call("cudaGetDeviceProperties", index)
     name = gpu.name.rstrip(b"\0").decode()
     return f"{name} (sm {gpu.major}.{gpu.minor}, driver {call('cudaDriverGetVersion')})"
 

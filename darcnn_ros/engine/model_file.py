@@ -20,9 +20,13 @@ INPUTS, OUTPUTS = ("image", "rays"), ("objects", "depth")
 MAX_BYTES = 2**31  # Protobuf's own limit.
 
 
+def shipped_models() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(SHIPPED.glob("*.onnx"))}
+
+
 class ModelFile:
     def __init__(self, name_or_file: str | Path = DEFAULT_MODEL) -> None:
-        shipped = {path.stem: path for path in SHIPPED.glob("*.onnx")}
+        shipped = shipped_models()
         self.path = shipped.get(str(name_or_file), Path(name_or_file).expanduser())
         if not self.path.is_file():
             raise InputError(

@@ -12,6 +12,11 @@ from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.view import RAY_STRIDE
 
 ort.disable_telemetry_events()  # For a program that loaded ONNX Runtime before this package.
+_UNWANTED = [
+    "MatMulAddFusion",  # It would lose the names that `precision` goes by.
+    "WeightBiasQuantization",  # TensorRT takes biases in float.
+    "QDQPropagationTransformer",
+]
 
 
 def session_options() -> ort.SessionOptions:
@@ -29,9 +34,8 @@ def fold(content: bytes, dimensions: Mapping[str, int]) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "static.onnx")
         options.optimized_model_filepath = str(path)
-        # That fusion would lose the names that `precision` goes by.
         ort.InferenceSession(
-            content, options, ["CPUExecutionProvider"], disabled_optimizers=["MatMulAddFusion"]
+            content, options, ["CPUExecutionProvider"], disabled_optimizers=_UNWANTED
         )
         graph = onnx.load(path)
     standard = [opset for opset in graph.opset_import if not opset.domain]

@@ -59,6 +59,7 @@ class LoadedPlan:
         outputs: Sequence[str] = OUTPUTS,
     ) -> None:
         self._inputs, self._outputs = inputs, outputs
+        self._gpu = cuda.call("cudaGetDevice")
         self._runtime = trt.Runtime(_logger(trt))
         self._engine = self._runtime.deserialize_cuda_engine(plan)
         self._context = None if self._engine is None else self._engine.create_execution_context()
@@ -83,6 +84,7 @@ class LoadedPlan:
             self._stream.download(*self._buffers[name])
 
     def run(self, *inputs: Array) -> list[Array]:
+        cuda.call("cudaSetDevice", self._gpu)  # Each thread has its own.
         for name, values in zip(self._inputs, inputs, strict=True):
             np.copyto(self._buffers[name][0][0], values)
         if self._graph is None:
@@ -94,17 +96,24 @@ class LoadedPlan:
         return [self._buffers[name][0][0].copy() for name in self._outputs]
 
 
-def tensorrt_engine(model: ModelFile, width: int, height: int) -> LoadedPlan:
+def tensorrt_engine(model: ModelFile, width: int, height: int, gpu: int) -> LoadedPlan:
     """The cached engine, or a new one that has been seen to agree with the CPU."""
     trt = load_tensorrt()
-    entry = CacheEntry(
-        "tensorrt", model.digest, width, height, trt.__version__, cuda.describe_gpu()
-    )
+    entry = CacheEntry("tensorrt", model.digest, width, height, trt.__version__, cuda.use_gpu(gpu))
+    with entry.turn():
+        return _load(trt, entry) or _build(trt, entry, model, width, height)
+
+
+def _load(trt: Any, entry: CacheEntry) -> LoadedPlan | None:
     if (plan := entry.read()) is not None:
         try:
             return LoadedPlan(trt, plan)
         except EngineError as error:
             log.warning("%s: %s; building it again", entry.path, error)
+    return None
+
+
+def _build(trt: Any, entry: CacheEntry, model: ModelFile, width: int, height: int) -> LoadedPlan:
     log.info(
         "Building a TensorRT engine for %dx%d. This happens once, and takes minutes on a Jetson.",
         width,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -87,6 +87,18 @@ def format_results(detections: Iterable[Detection], offset: Array) -> str:
         f"{'_'.join(found.label.split())} -1 -1 "
         f"{_geometry(found.box, found.box3d, offset)} {found.score:.5f}\n"
         for found in detections
+    )
+
+
+def format_tracks(frame: int, detections: Iterable[Detection], offset: Array) -> str:
+    """Tracking result lines, with filtered centres. Unconfirmed tracks are left out."""
+    return "".join(
+        f"{frame} {found.track.id} "
+        + format_results(
+            [replace(found, label=found.track.label, box3d=found.tracked_box3d())], offset
+        )
+        for found in detections
+        if found.track and found.track.confirmed
     )
 
 

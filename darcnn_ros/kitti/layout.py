@@ -29,6 +29,7 @@ class Layout:
     is_sequence: bool
     timestamps: Path | None = None
     poses: Path | None = None  # A folder with a file a frame, or a file with a line a frame.
+    name: str = ""  # Of the drive or sequence.
 
 
 def _existing(path: Path) -> Path | None:
@@ -74,7 +75,11 @@ def _raw_layout(drive: Path) -> Layout:
     )
     frames = _sequence_frames(left, right, lidar, calibration)
     return Layout(
-        frames, True, _existing(left.parent / "timestamps.txt"), _existing(drive / "oxts/data")
+        frames,
+        True,
+        _existing(left.parent / "timestamps.txt"),
+        _existing(drive / "oxts/data"),
+        drive.name,
     )
 
 
@@ -84,7 +89,7 @@ def _tracking_layout(sequence: Path) -> Layout:
     frames = _sequence_frames(
         sequence, root / "image_03" / name, root / "velodyne" / name, calibration
     )
-    return Layout(frames, True, poses=_existing(root / "oxts" / f"{name}.txt"))
+    return Layout(frames, True, poses=_existing(root / "oxts" / f"{name}.txt"), name=name)
 
 
 def find_layout(path: Path) -> Layout | None:

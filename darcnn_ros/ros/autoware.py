@@ -1,5 +1,6 @@
 """A `Scene` as Autoware's DetectedObjects. Importing this needs autoware_perception_msgs."""
 
+import numpy as np
 from autoware_perception_msgs.msg import (
     DetectedObject,
     DetectedObjectKinematics,
@@ -7,25 +8,39 @@ from autoware_perception_msgs.msg import (
     ObjectClassification,
     Shape,
 )
+from geometry_msgs.msg import Twist, TwistWithCovariance
 from std_msgs.msg import Header
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.ros.messages import box_pose, box_size
-from darcnn_ros.scene import Scene
+from darcnn_ros.ros.messages import box_poses, box_size, vector
+from darcnn_ros.scene import Box3D, Scene, Track
 
 _AUTOWARE_NAMES = {"VAN": "CAR", "CYCLIST": "BICYCLE", "PERSON": "PEDESTRIAN"}  # Where they differ.
+UNKNOWN_SPIN = 1.0  # rad/s. Turning is not measured.
+
+
+def _twist(track: Track, box: Box3D) -> TwistWithCovariance:
+    """Autoware takes it in the object's own frame."""
+    axes, covariance = box.pose()[:3, :3], np.eye(6) * UNKNOWN_SPIN**2
+    covariance[:3, :3] = axes.T @ np.asarray(track.velocity_covariance) @ axes
+    linear = vector((np.array(track.velocity) @ axes).tolist())
+    return TwistWithCovariance(twist=Twist(linear=linear), covariance=covariance.ravel())
 
 
 def objects(scene: Scene, header: Header, camera_to_base: Array) -> DetectedObjects:
-    message = DetectedObjects(header=header)
-    for detection, box in scene.solids():
+    message, solids = DetectedObjects(header=header), scene.solids()
+    poses = box_poses([box for _, box in solids], camera_to_base)
+    for (detection, box), pose in zip(solids, poses, strict=True):
         name = _AUTOWARE_NAMES.get(detection.label.upper(), detection.label.upper())
         label = getattr(ObjectClassification, name, ObjectClassification.UNKNOWN)
         kinematics = DetectedObjectKinematics(
-            pose_with_covariance=box_pose(box, camera_to_base),
+            pose_with_covariance=pose,
             has_position_covariance=True,
             orientation_availability=DetectedObjectKinematics.SIGN_UNKNOWN,
         )
+        if (track := detection.track) and track.velocity and not track.relative:
+            kinematics.twist_with_covariance = _twist(track, box)
+            kinematics.has_twist = kinematics.has_twist_covariance = True
         message.objects.append(
             DetectedObject(
                 existence_probability=detection.score,

@@ -1,5 +1,7 @@
 """What is wrong with the node now, in its log and on /diagnostics."""
 
+import logging
+import statistics
 import threading
 import time
 from collections import Counter
@@ -9,10 +11,25 @@ from contextlib import contextmanager
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 from rclpy.node import Node
 
-from darcnn_ros.errors import InputError
+from darcnn_ros.errors import describe
 
 WARN, ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 REPEAT_SECONDS = 10  # Before the log says the same thing again.
+PATIENCE = 2.0  # Seconds without images, or on one frame, before that is a fault.
+
+
+def log_to(node: Node, log: logging.Logger) -> None:
+    """Send the package's log to the node's."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            if record.levelno >= logging.WARNING:
+                node.get_logger().warning(record.getMessage())
+            else:
+                node.get_logger().info(record.getMessage())
+
+    log.handlers = [Handler()]
+    log.setLevel(logging.INFO)
 
 
 class Health:
@@ -24,6 +41,7 @@ class Health:
         self._faults: dict[str, tuple[bytes, str]] = {}
         self._unpublished: dict[str, tuple[bytes, str]] = {}  # So that a passing fault shows once.
         self._logged: dict[str, tuple[str, float]] = {}
+        self._times: dict[str, list[float]] = {}  # Since the last report.
         self._totals: Counter[str] = Counter()
         self._before = (time.monotonic(), self._totals.copy())
 
@@ -42,17 +60,27 @@ class Health:
                 else:
                     self._node.get_logger().warning(text)
 
-    def clear(self, subject: str) -> None:
+    def time(self, milliseconds: Mapping[str, float]) -> None:
         with self._lock:
-            self._faults.pop(subject, None)
+            for name, value in milliseconds.items():
+                self._times.setdefault(name, []).append(value)
+
+    def clear(self, *subjects: str) -> None:
+        with self._lock:
+            for subject in subjects:
+                self._faults.pop(subject, None)
+
+    def reset(self) -> None:
+        with self._lock:
+            self._faults, self._unpublished = {}, {}
 
     @contextmanager
     def watching(self, subject: str, consequence: str, level: bytes = WARN) -> Iterator[None]:
-        """An `InputError` in the block becomes this subject's fault; getting through clears it."""
+        """An error in the block becomes this subject's fault; getting through clears it."""
         try:
             yield
-        except InputError as error:
-            self.fault(subject, level, f"{error}; {consequence}")
+        except Exception as error:  # Whatever one frame does, the next gets its chance.
+            self.fault(subject, level, f"{describe(error)}; {consequence}")
         else:
             self.clear(subject)
 
@@ -60,12 +88,14 @@ class Health:
         with self._lock:
             faults = sorted((self._unpublished | self._faults).values(), reverse=True)
             (then, before), (now, totals) = self._before, (time.monotonic(), self._totals.copy())
+            times, self._times = self._times, {}
             self._unpublished, self._before = {}, (now, totals)
         rates = {
             f"{event} Hz": f"{(totals[event] - before[event]) / (now - then):.1f}"
             for event in ("input", "output")
         }
         values = {**facts, **rates, "dropped frames": str(totals["dropped"])}
+        values |= {f"{name} ms": f"{statistics.median(ms):.1f}" for name, ms in times.items()}
         status = DiagnosticStatus(
             level=faults[0][0] if faults else DiagnosticStatus.OK,
             name=self._node.get_fully_qualified_name(),

@@ -24,6 +24,11 @@ class Follower:
         self._terms: tuple[str, bool, bool] | None = None
         self._subscription: Any = None
 
+    def leave(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = self._terms = None
+
     def follow(self) -> None:
         """Call this often. Raises `InputError` while there is nothing to subscribe to."""
         publishers = self._node.get_publishers_info_by_topic(self.topic)
@@ -43,8 +48,7 @@ class Follower:
         )
         terms = (offers[0].topic_type, reliable, latched)
         if terms != self._terms:
-            if self._subscription is not None:
-                self._node.destroy_subscription(self._subscription)
+            self.leave()
             qos = QoSProfile(
                 depth=5,
                 reliability=ReliabilityPolicy.RELIABLE

@@ -4,26 +4,27 @@ Every number goes in as a Python float or int: Jazzy sends any other type as gar
 """
 
 import array
+from collections.abc import Sequence
 
 import numpy as np
-from geometry_msgs.msg import Point, Pose, PoseWithCovariance, Quaternion, Vector3
+from geometry_msgs.msg import Point, Pose, PoseWithCovariance, Quaternion, Transform, Twist, Vector3
 from scipy.spatial.transform import Rotation
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2, PointField
-from std_msgs.msg import ColorRGBA, Header
+from sensor_msgs.msg import CameraInfo, Image, MultiDOFJointState, PointCloud2, PointField
+from std_msgs.msg import Header
 from vision_msgs.msg import (
+    BoundingBox3D,
     Detection2D,
     Detection2DArray,
     Detection3D,
     Detection3DArray,
+    ObjectHypothesis,
     ObjectHypothesisWithPose,
 )
-from visualization_msgs.msg import Marker, MarkerArray
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
-from darcnn_ros.draw import caption, class_colour
 from darcnn_ros.ros.images import info_fields
-from darcnn_ros.scene import ANGLE_SIGMA, BOX_EDGES, Box3D, Detection, Scene
+from darcnn_ros.scene import ANGLE_SIGMA, Box3D, Detection, Scene, covariances, poses
 
 
 def _bytes(values: Array) -> "array.array[int]":
@@ -32,37 +33,58 @@ def _bytes(values: Array) -> "array.array[int]":
     return data
 
 
-def _point(values: Array) -> Point:
-    x, y, z = values.tolist()
+def point(values: Sequence[float]) -> Point:
+    x, y, z = values
     return Point(x=x, y=y, z=z)
+
+
+def vector(values: Sequence[float]) -> Vector3:
+    x, y, z = values
+    return Vector3(x=x, y=y, z=z)
 
 
 def box_size(box: Box3D) -> Vector3:
     return Vector3(x=box.length, y=box.width, z=box.height)
 
 
-def box_pose(box: Box3D, camera_to_frame: Array | None = None) -> PoseWithCovariance:
+def box_poses(
+    boxes: Sequence[Box3D], camera_to_frame: Array | None = None
+) -> list[PoseWithCovariance]:
     """In the optical frame, or in the one that the (4, 4) `camera_to_frame` leads to."""
+    if not boxes:
+        return []
     transform = np.eye(4) if camera_to_frame is None else camera_to_frame
-    pose, turn = transform @ box.pose(), transform[:3, :3]
-    x, y, z, w = Rotation.from_matrix(pose[:3, :3]).as_quat().tolist()
-    covariance = np.eye(6) * ANGLE_SIGMA**2
-    covariance[:3, :3] = turn @ box.covariance() @ turn.T
-    placed = Pose(position=_point(pose[:3, 3]), orientation=Quaternion(x=x, y=y, z=z, w=w))
-    return PoseWithCovariance(pose=placed, covariance=covariance.ravel())
+    placed, turn = transform @ poses(boxes), transform[:3, :3]
+    spreads = np.tile(np.eye(6) * ANGLE_SIGMA**2, (len(boxes), 1, 1))
+    spreads[:, :3, :3] = turn @ covariances(boxes) @ turn.T
+    return [
+        PoseWithCovariance(
+            pose=Pose(position=point(position), orientation=Quaternion(x=x, y=y, z=z, w=w)),
+            covariance=spread,
+        )
+        for position, (x, y, z, w), spread in zip(
+            placed[:, :3, 3].tolist(),
+            Rotation.from_matrix(placed[:, :3, :3]).as_quat().tolist(),
+            spreads.reshape(-1, 36),
+            strict=True,
+        )
+    ]
 
 
-def _result(detection: Detection) -> ObjectHypothesisWithPose:
-    result = ObjectHypothesisWithPose()
-    result.hypothesis.class_id, result.hypothesis.score = detection.label, detection.score
-    return result
+def _id(detection: Detection) -> str:
+    return str(detection.track.id) if detection.track else ""
+
+
+def _result(detection: Detection, pose: PoseWithCovariance) -> ObjectHypothesisWithPose:
+    hypothesis = ObjectHypothesis(class_id=detection.label, score=detection.score)
+    return ObjectHypothesisWithPose(hypothesis=hypothesis, pose=pose)
 
 
 def detections_2d(scene: Scene, header: Header) -> Detection2DArray:
-    message = Detection2DArray(header=header)
+    message, nowhere = Detection2DArray(header=header), PoseWithCovariance()
     for detection in scene.detections:
         left, top, right, bottom = detection.box
-        entry = Detection2D(header=header, results=[_result(detection)])
+        entry = Detection2D(header=header, results=[_result(detection, nowhere)], id=_id(detection))
         entry.bbox.center.position.x, entry.bbox.size_x = (left + right) / 2, right - left
         entry.bbox.center.position.y, entry.bbox.size_y = (top + bottom) / 2, bottom - top
         message.detections.append(entry)
@@ -70,13 +92,31 @@ def detections_2d(scene: Scene, header: Header) -> Detection2DArray:
 
 
 def detections_3d(scene: Scene, header: Header) -> Detection3DArray:
-    message = Detection3DArray(header=header)
-    for detection, box in scene.solids():
-        result = _result(detection)
-        result.pose = box_pose(box)
-        entry = Detection3D(header=header, results=[result])
-        entry.bbox.center, entry.bbox.size = result.pose.pose, box_size(box)
-        message.detections.append(entry)
+    message, solids = Detection3DArray(header=header), scene.solids()
+    for (detection, box), pose in zip(solids, box_poses([box for _, box in solids]), strict=True):
+        bbox = BoundingBox3D(center=pose.pose, size=box_size(box))
+        message.detections.append(
+            Detection3D(
+                header=header, results=[_result(detection, pose)], bbox=bbox, id=_id(detection)
+            )
+        )
+    return message
+
+
+def tracks(scene: Scene, header: Header, camera_to_frame: Array | None) -> MultiDOFJointState:
+    """The filtered pose and the velocity of each object that has one yet, named by its id."""
+    moving = [d for d in scene.detections if d.track and d.track.velocity]
+    boxes = [box for detection in moving if (box := detection.tracked_box3d())]
+    turn = np.eye(3) if camera_to_frame is None else camera_to_frame[:3, :3]
+    message = MultiDOFJointState(header=header)
+    for detection, placed in zip(moving, box_poses(boxes, camera_to_frame), strict=True):
+        assert detection.track is not None
+        at, velocity = placed.pose.position, turn @ np.array(detection.track.velocity)
+        message.joint_names.append(_id(detection))
+        message.transforms.append(
+            Transform(translation=vector((at.x, at.y, at.z)), rotation=placed.pose.orientation)
+        )
+        message.twist.append(Twist(linear=vector(velocity.tolist())))
     return message
 
 
@@ -114,25 +154,3 @@ def cloud(points: Array, header: Header) -> PointCloud2:
         data=_bytes(points),
         is_dense=True,
     )
-
-
-def markers(scene: Scene, header: Header) -> MarkerArray:
-    """Edges and a caption for each object, after one marker that clears the last frame's."""
-    drawn = [Marker(header=header, action=Marker.DELETEALL)]
-    for index, (detection, box) in enumerate(scene.solids()):
-        blue, green, red = (value / 255 for value in class_colour(detection.label))
-        shared = {"header": header, "id": index, "color": ColorRGBA(r=red, g=green, b=blue, a=1.0)}
-        ends = [_point(corner) for corner in box.corners()[np.ravel(BOX_EDGES)]]
-        above = Pose(position=_point(np.array(box.center) - (0, box.height / 2 + 0.5, 0)))
-        drawn += [
-            Marker(ns="boxes", type=Marker.LINE_LIST, points=ends, scale=Vector3(x=0.06), **shared),
-            Marker(
-                ns="captions",
-                type=Marker.TEXT_VIEW_FACING,
-                text=caption(detection),
-                pose=above,
-                scale=Vector3(z=0.7),
-                **shared,
-            ),
-        ]
-    return MarkerArray(markers=drawn)

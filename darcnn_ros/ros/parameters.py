@@ -1,37 +1,93 @@
 """The node's parameters. config/detector.yaml lists the same ones for users."""
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rcl_interfaces.msg import (
+    FloatingPointRange,
+    IntegerRange,
+    ParameterDescriptor,
+    SetParametersResult,
+)
 from rclpy.node import Node
+from rclpy.parameter import Parameter
 
+from darcnn_ros.engine.backends import BACKENDS
 from darcnn_ros.engine.model_file import DEFAULT_MODEL
 
-# Name: default, description, and for those that may change while running, their range.
-PARAMETERS: dict[str, tuple[Any, str, tuple[float, float] | None]] = {
-    "model": (DEFAULT_MODEL, "A shipped model's name, or a model file", None),
-    "backend": ("auto", "auto, tensorrt or cpu", None),
-    "threads": (0, "For the CPU back end; 0 for up to four", None),
-    "score": (-1.0, "The least score of a detection; below 0 for the model's own", (-1.0, 1.0)),
-    "calibration": ("", "A calibration file to use instead of CameraInfo", None),
-    "image_kind": ("auto", "raw, rectified, or auto to go by the topic's name", None),
-    "mask": ("", "A picture that is black over what to leave out, such as the bonnet", None),
-    "base_frame": ("base_link", "The frame of ~/objects", None),
-    "points.spacing": (0.005, "Radians between the points of ~/points", (0.0, 0.1)),
-    "points.max_range": (40.0, "Metres along z at which ~/points ends", (1.0, 250.0)),
+
+class Setting(NamedTuple):
+    default: Any
+    description: str
+    bounds: tuple[Any, Any] | None = None
+    choices: Sequence[str] = ()
+    live: bool = False  # The others change only while the node is unconfigured.
+
+    def fault(self, value: Any) -> str:
+        if self.choices and value not in self.choices:
+            return f"must be one of {', '.join(self.choices)}"
+        if self.bounds and not (
+            type(value) in (int, float) and self.bounds[0] <= value <= self.bounds[1]
+        ):
+            return f"must be a number from {self.bounds[0]} to {self.bounds[1]}"
+        return ""
+
+    def descriptor(self) -> ParameterDescriptor:
+        limits = [] if self.live else ["Changes only while the node is unconfigured."]
+        limits += [f"One of {', '.join(self.choices)}."] if self.choices else []
+        descriptor = ParameterDescriptor(
+            description=self.description, additional_constraints=" ".join(limits)
+        )
+        if self.bounds:
+            ends = {"from_value": self.bounds[0], "to_value": self.bounds[1]}
+            if isinstance(self.default, float):
+                descriptor.floating_point_range = [FloatingPointRange(**ends)]
+                descriptor.dynamic_typing = True  # People write 30 for 30.0.
+            else:
+                descriptor.integer_range = [IntegerRange(**ends)]
+        return descriptor
+
+
+PARAMETERS = {
+    "autostart": Setting(True, "Configure and activate without waiting for a lifecycle manager"),
+    "model": Setting(DEFAULT_MODEL, "A shipped model's name, or a model file"),
+    "backend": Setting("auto", "auto takes the CPU where TensorRT cannot run", choices=BACKENDS),
+    "gpu": Setting(0, "Which CUDA device TensorRT runs on", (0, 63)),
+    "threads": Setting(0, "For the CPU back end; 0 for up to four", (0, 256)),
+    "score": Setting(
+        -1.0, "The least score of a detection; below 0 for the model's own", (-1.0, 1.0), live=True
+    ),
+    "calibration": Setting("", "A calibration file to use instead of CameraInfo"),
+    "image_kind": Setting(
+        "auto", "auto goes by the topic's name", choices=("auto", "raw", "rectified")
+    ),
+    "mask": Setting("", "A picture that is black over what to leave out, such as the bonnet"),
+    "base_frame": Setting("base_link", "The frame of ~/objects"),
+    "odom_frame": Setting("odom", "The frame that is fixed to the ground; empty for none"),
+    "points.spacing": Setting(
+        0.005, "Radians between the points of ~/points", (0.0, 0.1), live=True
+    ),
+    "points.max_range": Setting(
+        40.0, "Metres along z at which ~/points ends", (1.0, 250.0), live=True
+    ),
 }
 
 
-def declare(node: Node) -> dict[str, Any]:
-    """Returns the values that the node starts with."""
-    values = {}
-    for name, (default, description, bounds) in PARAMETERS.items():
-        descriptor = ParameterDescriptor(description=description, read_only=bounds is None)
-        if bounds:
-            descriptor.floating_point_range = [
-                FloatingPointRange(from_value=bounds[0], to_value=bounds[1])
-            ]
-        elif isinstance(default, int):
-            descriptor.integer_range = [IntegerRange(from_value=0, to_value=256)]
-        values[name] = node.declare_parameter(name, default, descriptor).value
-    return values
+def declare(node: Node, configured: Callable[[], bool]) -> None:
+    def validate(changes: list[Parameter]) -> SetParametersResult:
+        for change in changes:
+            if setting := PARAMETERS.get(change.name):
+                fault = setting.fault(change.value)
+                if not fault and not setting.live and configured():
+                    fault = "changes only while the node is unconfigured: deactivate and clean up"
+                if fault:
+                    return SetParametersResult(successful=False, reason=f"{change.name} {fault}")
+        return SetParametersResult(successful=True)
+
+    node.add_on_set_parameters_callback(validate)
+    for name, setting in PARAMETERS.items():
+        node.declare_parameter(name, setting.default, setting.descriptor())
+
+
+def current(node: Node) -> dict[str, Any]:
+    return {name: node.get_parameter(name).value for name in PARAMETERS}

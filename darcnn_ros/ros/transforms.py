@@ -1,6 +1,9 @@
 """The one seam to TF."""
 
+import importlib.util
+import time
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from rclpy.node import Node
@@ -13,18 +16,38 @@ from darcnn_ros.errors import InputError, first_line
 
 # Gives the (4, 4) from a header's frame to the named one at its stamp, or raises InputError.
 Lookup = Callable[[str, Header], Array]
+LAG = 0.02  # Seconds to wait for odometry that has not yet reached the image's stamp.
+
+
+def _no_tf(target: str, header: Header) -> Array:
+    raise InputError(f"no transform to '{target}': tf2_ros is not installed")
 
 
 def tf_lookup(node: Node) -> Lookup:
+    if not importlib.util.find_spec("tf2_ros"):
+        return _no_tf
     import tf2_ros
 
-    listener = tf2_ros.TransformListener(tf2_ros.Buffer(), node)
+    listener, latest = tf2_ros.TransformListener(tf2_ros.Buffer(), node), 0
+
+    def find(target: str, source: str, stamp: Time) -> Any:
+        deadline = time.monotonic() + LAG
+        while True:  # The buffer's own timeout would also wait for frames that do not exist.
+            try:
+                return listener.buffer.lookup_transform(target, source, stamp)
+            except tf2_ros.ExtrapolationException:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(LAG / 10)
 
     def lookup(target: str, header: Header) -> Array:
+        nonlocal latest
+        stamp = Time.from_msg(header.stamp)
+        if stamp.nanoseconds < latest - 10**9:  # A bag has looped; TF would ignore it as too old.
+            listener.buffer.clear()
+        latest = stamp.nanoseconds
         try:
-            found = listener.buffer.lookup_transform(
-                target, header.frame_id, Time.from_msg(header.stamp)
-            )
+            found = find(target, header.frame_id, stamp)
         except tf2_ros.TransformException as error:
             raise InputError(
                 f"no transform from '{header.frame_id}' to '{target}': {first_line(error)}"

@@ -122,4 +122,4 @@ def open_bag(path: Path, options: SourceOptions) -> Source:
 
     count = images[topic]
     rate = (count - 1) / bag.seconds if count > 1 and bag.seconds > 0 else USUAL_RATE
-    return Source(frames(), count, min(max(rate, 1), 120))
+    return Source(frames(), count, min(max(rate, 1), 120), path.resolve().stem)

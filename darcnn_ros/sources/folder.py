@@ -1,13 +1,19 @@
 """Image files: one, a folder of them, or any of KITTI's layouts."""
 
+import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
+from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import list_files
 from darcnn_ros.imagefiles import IMAGE_SUFFIXES, read_image
+from darcnn_ros.kitti.calibration import Calibration
 from darcnn_ros.kitti.layout import FrameFiles, Layout, find_layout, read_split, read_timestamps
 from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
 
@@ -46,6 +52,20 @@ def frame_stamps(layout: Layout) -> list[int]:
         ) from error
 
 
+def _camera_poses(layout: Layout) -> dict[str, Array]:
+    from darcnn_ros.kitti.poses import read_poses  # Slow to import, and only drives need it.
+
+    if not (path := layout.frames[0].calibration):
+        return {}
+    try:
+        calibration = Calibration(path)
+        to_imu = np.linalg.inv(calibration.lidar_to_camera() @ calibration.imu_to_lidar())
+        return {stem: pose @ to_imu for stem, pose in read_poses(layout).items()}
+    except InputError as error:
+        logging.getLogger("darcnn").info("%s; tracking without the car's own motion", error)
+        return {}
+
+
 def open_images(path: Path, options: SourceOptions) -> Source:
     layout = (find_layout(path) or _plain_folder(path)) if path.is_dir() else _one_image(path)
     if not layout.frames:
@@ -64,13 +84,16 @@ def open_images(path: Path, options: SourceOptions) -> Source:
     cameras = Cameras(options, f"{path}: no calibration found")
     # Where some frames have a calibration, one that lacks it has lost it.
     example = next((files.calibration for files in layout.frames if files.calibration), None)
+    poses = _camera_poses(layout) if layout.poses else {}
 
     def frames() -> Iterator[Frame | InputError]:
         for files, stamp in chosen.values():
             found = files.calibration or (example and example.with_name(f"{files.stem}.txt"))
             try:
-                yield cameras.frame(files.stem, stamp, read_image(files.image), found)
+                frame = cameras.frame(files.stem, stamp, read_image(files.image), found)
+                yield replace(frame, pose=poses.get(files.stem))
             except InputError as error:
                 yield error
 
-    return Source(frames(), len(chosen), USUAL_RATE if layout.is_sequence else None)
+    rate = USUAL_RATE if layout.is_sequence else None
+    return Source(frames(), len(chosen), rate, layout.name)

@@ -25,6 +25,7 @@ class Frame:
     # Result files give positions less this: KITTI's are in the frame of its camera 0.
     offset: Array = field(default_factory=lambda: np.zeros(3))
     uncalibrated: str = ""  # Why there is no camera, if there is none.
+    pose: Array | None = None  # (4, 4) from the optical frame to one fixed to the ground.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class Source:
     ]  # A bad frame is yielded as its error, and the rest follow.
     count: int | None
     rate: float | None  # None for pictures that are no sequence.
+    name: str
 
 
 @dataclass(frozen=True, kw_only=True)

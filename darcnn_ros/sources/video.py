@@ -54,4 +54,4 @@ def open_video(path: Path, options: SourceOptions) -> Source:
                 f"{path}: damaged or cut short: only {index} of {count} frames can be read"
             )
 
-    return Source(frames(), count if count > 0 else None, rate)
+    return Source(frames(), count if count > 0 else None, rate, path.stem)

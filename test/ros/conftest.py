@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -23,6 +24,7 @@ class Bench:
 
     def __init__(self, node, folder):
         self.node, self.heard, self.processes, self._folder = node, defaultdict(list), [], folder
+        self.endings = []
 
     def start(self, *command):
         log = self._folder / f"{len(self.processes)}.log"
@@ -34,6 +36,36 @@ class Bench:
 
     def start_detector(self, *arguments):
         return self.start(Path(sys.prefix, "lib/darcnn_ros/detector"), "--ros-args", *arguments)
+
+    def run_detector(self, lookup=None):
+        """In this process, so that a test can stand in for TF or the GPU."""
+        from rclpy.executors import SingleThreadedExecutor
+        from rclpy.parameter import Parameter
+
+        from darcnn_ros.ros.node import Detector
+
+        detector = Detector(lookup, parameter_overrides=[Parameter("backend", value="cpu")])
+        executor = SingleThreadedExecutor()
+        executor.add_node(detector)
+        spinner = threading.Thread(target=executor.spin)
+        spinner.start()
+        self.endings += [executor.shutdown, spinner.join, detector.destroy_node]
+
+    def says(self, words, level=None):
+        """Clears what was said before; then a condition that /diagnostics says `words`."""
+        said = self.heard["/diagnostics"]
+        said.clear()
+        return lambda: any(
+            words in status.message and level in (None, status.level)
+            for message in said
+            for status in message.status
+        )
+
+    def reported(self, key=None):
+        values = {
+            entry.key: entry.value for entry in self.heard["/diagnostics"][-1].status[0].values
+        }
+        return values[key] if key else values
 
     def listen(self, topics):
         for topic, kind in topics.items():
@@ -60,6 +92,8 @@ def ros(tmp_path, monkeypatch):
     rclpy.init()
     bench = Bench(rclpy.create_node("listener"), tmp_path)
     yield bench
+    for end in bench.endings:
+        end()
     for process in bench.processes:
         process.send_signal(signal.SIGINT)
         try:
@@ -68,3 +102,10 @@ def ros(tmp_path, monkeypatch):
             process.kill()
     bench.node.destroy_node()
     rclpy.shutdown()
+
+
+@pytest.fixture
+def camera(ros):
+    from live_camera import LiveCamera
+
+    return LiveCamera(ros)

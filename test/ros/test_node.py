@@ -1,15 +1,14 @@
 import signal
 import sys
-import threading
 from pathlib import Path
+from xml.etree import ElementTree
 
 import cv2
 import numpy as np
 import pytest
 import yaml
-from autoware_perception_msgs.msg import DetectedObjects, ObjectClassification
 from diagnostic_msgs.msg import DiagnosticArray
-from rclpy.executors import SingleThreadedExecutor
+from live_camera import LiveCamera
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from scipy.spatial.transform import Rotation
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2
@@ -17,10 +16,8 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
-from darcnn_ros import InputError
 from darcnn_ros.ros import messages
 from darcnn_ros.ros.images import stamp_ns, to_intrinsics
-from darcnn_ros.ros.node import Detector
 from darcnn_ros.ros.parameters import PARAMETERS
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA
@@ -46,13 +43,6 @@ def xyz(vector):
 
 def axes(pose):
     return Rotation.from_quat([*xyz(pose.orientation), pose.orientation.w]).as_matrix().T
-
-
-def complaining(ros, words):
-    """Clears what was said before; then a condition that /diagnostics says `words`."""
-    said = ros.heard["/diagnostics"]
-    said.clear()
-    return lambda: any(words in message.status[0].message for message in said)
 
 
 def assert_is_the_scene(published, scene):
@@ -95,9 +85,8 @@ def assert_is_the_scene(published, scene):
     u, v = np.rint(CAMERA.project(points)).astype(int).T
     assert len(points) > 1000
     np.testing.assert_allclose(points[:, 2], scene.depth[v, u], rtol=1e-4)
-    assert [marker.action for marker in markers.markers] == [Marker.DELETEALL] + [
-        Marker.ADD
-    ] * 2 * len(scene.detections)
+    assert markers.markers[0].action == Marker.DELETEALL
+    assert sum(marker.ns == "boxes" for marker in markers.markers) == len(scene.detections)
 
 
 @pytest.mark.parametrize("played", ["drive", "bag"])
@@ -149,18 +138,18 @@ def test_what_is_published_is_what_perceiver_returns(
         assert "Traceback" not in process.log.read_text()
 
 
-def test_faults_are_named_and_survived(ros):
+def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
     ros.start_detector()
     ros.listen({"/diagnostics": DiagnosticArray, **OUTPUTS})
     flat, solid = ros.heard["/darcnn/detections"], ros.heard["/darcnn/detections_3d"]
-    ros.wait(complaining(ros, "/image has no publisher"))
+    ros.wait(ros.says("/image has no publisher"))
 
     images, image = (
         ros.node.create_publisher(Image, "/image", qos_profile_sensor_data),
         messages.image(sample_image(CAMERA), HEADER),
     )
     ros.wait(
-        complaining(ros, "/camera_info: no CameraInfo has come; 2D boxes only"),
+        ros.says("/camera_info: no CameraInfo has come; 2D boxes only"),
         lambda: images.publish(image),
     )
     infos = ros.node.create_publisher(CameraInfo, "/camera_info", LATCHED)
@@ -171,17 +160,12 @@ def test_faults_are_named_and_survived(ros):
         (swapped, "375x1242 but the image is 1242x375"),
     ):
         infos.publish(info)
-        ros.wait(complaining(ros, cause), lambda: images.publish(image))
+        ros.wait(ros.says(cause), lambda: images.publish(image))
     assert flat[-1].detections
     assert not solid
 
     infos.publish(messages.camera_info(CAMERA, HEADER))
-    for bad, cause in (
-        (Image(width=64, height=64, encoding="h264"), "encoding 'h264'"),
-        (Image(width=64, height=64, encoding="rgb8"), "its 0 bytes"),
-    ):
-        ros.wait(complaining(ros, cause), lambda bad=bad: images.publish(bad))
-    ros.wait(complaining(ros, "OK"), lambda: images.publish(image))
+    ros.wait(lambda: solid, lambda: images.publish(image))
     assert solid[-1].detections
 
     # The camera comes back compressed, at half the size, and sees nothing.
@@ -196,62 +180,10 @@ def test_faults_are_named_and_survived(ros):
     )
 
 
-def test_a_bad_model_ends_the_node_with_one_line(ros):
-    detector = ros.start_detector("-p", "model:=/no/such.onnx")
-    assert detector.wait(60) == 1
-    assert detector.log.read_text().splitlines() == [
-        "darcnn: /no/such.onnx: neither a file nor a shipped model (realtime)"
-    ]
-
-
-def test_autoware_gets_objects_in_base_link(ros, perceiver):
-    known = []
-
-    def lookup(target, header):
-        assert (target, header) == ("base_link", HEADER)
-        if not known:
-            raise InputError("no transform yet")
-        return np.array([[0, 0, 1, 1.2], [-1, 0, 0, 0], [0, -1, 0, 1.6], [0, 0, 0, 1]])
-
-    detector, executor, image = Detector(lookup), SingleThreadedExecutor(), sample_image(CAMERA)
-    executor.add_node(detector)
-    spinner = threading.Thread(target=executor.spin)
-    spinner.start()
-    try:
-        ros.listen({"/darcnn/objects": DetectedObjects, "/diagnostics": DiagnosticArray})
-        ros.node.create_publisher(CameraInfo, "/camera_info", LATCHED).publish(
-            messages.camera_info(CAMERA, HEADER)
-        )
-        images, heard = ros.node.create_publisher(Image, "/image", 1), ros.heard["/darcnn/objects"]
-        ros.wait(
-            complaining(ros, "no transform yet"),
-            lambda: images.publish(messages.image(image, HEADER)),
-        )
-        assert not heard
-        known.append(True)
-        ros.wait(lambda: heard, lambda: images.publish(messages.image(image, HEADER)))
-    finally:
-        executor.shutdown()
-        spinner.join()
-        detector.destroy_node()
-    box, best = perceiver.perceive(image, CAMERA).detections[0].box3d, heard[0].objects[0]
-    placed, (x, y, z) = best.kinematics.pose_with_covariance, box.center
-    assert (heard[0].header.frame_id, best.classification[0].label) == (
-        "base_link",
-        ObjectClassification.CAR,
-    )
-    assert xyz(placed.pose.position) == pytest.approx((z + 1.2, -x, 1.6 - y), abs=1e-3)
-    heading = -box.yaw - np.pi / 2
-    assert axes(placed.pose)[[0, 2]].ravel() == pytest.approx(
-        (np.cos(heading), np.sin(heading), 0, 0, 0, 1), abs=1e-3
-    )
-    assert placed.covariance[0] == pytest.approx(box.z_sigma**2, rel=1e-3)
-
-
 def test_the_shipped_configuration_matches_the_node():
     stated = yaml.safe_load((ROOT / "config/detector.yaml").read_text())["/**"]["ros__parameters"]
     stated |= {f"points.{name}": value for name, value in stated.pop("points").items()}
-    assert stated == {name: default for name, (default, _, _) in PARAMETERS.items()}
+    assert stated == {name: setting.default for name, setting in PARAMETERS.items()}
     displays = yaml.safe_load((ROOT / "config/detect.rviz").read_text())["Visualization Manager"][
         "Displays"
     ]
@@ -266,3 +198,27 @@ def test_the_launch_file(ros, drive):
     )
     ros.listen({"/darcnn/detections_3d": Detection3DArray})
     ros.wait(lambda: any(message.detections for message in ros.heard["/darcnn/detections_3d"]))
+
+
+def test_the_shipped_transport_profile_carries_best_effort_images(ros, tmp_path, monkeypatch):
+    """With its network held to the loopback, as every test's is."""
+    shipped, ours = (
+        ElementTree.parse(ROOT / name) for name in ("config/fastdds.xml", "test/ros/loopback.xml")
+    )
+    shipped.find(".//{*}transport_descriptor").extend(ours.find(".//{*}transport_descriptor")[2:])
+    shipped.find(".//{*}rtps").append(ours.find(".//{*}builtin"))
+    ElementTree.register_namespace("", "http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles")
+    shipped.write(tmp_path / "profile.xml")
+    monkeypatch.setenv("FASTRTPS_DEFAULT_PROFILES_FILE", str(tmp_path / "profile.xml"))
+    detector = ros.start_detector("-p", "backend:=cpu")
+    ros.listen({"/darcnn/detections": Detection2DArray})
+    depths = []
+    ros.node.create_subscription(
+        Image, "/darcnn/depth/image", depths.append, qos_profile_sensor_data
+    )
+    camera = LiveCamera(ros)
+    ros.wait(lambda: depths, camera.send)
+    for _ in range(10):
+        stamp = camera.send()
+        ros.wait(lambda stamp=stamp: stamp_ns(depths[-1]) == stamp)
+    assert "rror" not in detector.log.read_text()

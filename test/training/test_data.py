@@ -12,6 +12,7 @@ from darcnn_ros.scene import box_corners
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 from darcnn_training import losses
+from darcnn_training.data import pasting
 from darcnn_training.data.augment import reframe, relight
 from darcnn_training.data.batch import make_batch
 from darcnn_training.data.frames import Example, read_frames, shrink_depth, tuning_frames
@@ -196,3 +197,32 @@ def test_a_damaged_image_is_reported_and_training_goes_on(kitti, tmp_path, caplo
     save(root / "training/image_2/0000000001.png", "damaged")
     assert len(next(iter(BatchStream(read_frames([root])[:2], RECIPE, [0]))).images) == 8
     assert "0000000001.png: not an image" in caplog.text
+
+
+def test_a_pasted_object_stands_on_the_ground_with_true_labels():
+    rng, pasted = np.random.default_rng(0), 0
+    source = rendered_example(rng)
+    row = int(np.flatnonzero((source.labels.truncation == 0) & (source.labels.occlusion == 0))[0])
+    cutout, own = pasting.cut_out(source, row), source.labels.select(np.array([row]))
+    camera = Camera(width=640, height=256, fx=600, fy=600, cx=300, cy=90)
+    below = np.maximum(camera.resized(160, 64).pixel_grid()[..., 1] * 4 + 1.5 - 90, 1e-3)
+    for _ in range(20):
+        empty = np.full((256, 640, 3), 110, np.uint8)
+        crop = Example(empty.copy(), camera, own.select(np.arange(0)), 1.6 * 600 / below)
+        place = pasting.stand(crop, cutout, rng)
+        crop = pasting.paste(crop, cutout, *place, rng) if place else crop
+        for box, (x, y, z), yaw in zip(
+            crop.labels.boxes, crop.labels.centres, crop.labels.yaw, strict=True
+        ):
+            pasted += 1
+            v, u = np.nonzero((crop.image != empty).any(axis=-1))
+            assert (box[:2] <= [u.min(), v.min()]).all()
+            assert (box[2:] >= [u.max(), v.max()]).all()
+            assert (box[3] - 90) * z / 600 == pytest.approx(1.6, abs=0.2)
+            assert (box[3] - box[1]) * z / 600 == pytest.approx(cutout.reach)
+            assert crop.depth[int(v.mean()) // 4, int(u.mean()) // 4] == pytest.approx(z)
+            assert y + own.sizes[0, 2] / 2 == pytest.approx(1.6, abs=0.5)
+            seen_from = own.yaw[0] - np.arctan2(own.centres[0, 0], own.centres[0, 2])
+            assert np.sin(yaw - np.arctan2(x, z)) == pytest.approx(np.sin(seen_from))
+            assert pasting.stand(replace(crop, depth=crop.depth * 0 + 2), cutout, rng) is None
+    assert pasted > 5

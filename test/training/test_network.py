@@ -5,7 +5,7 @@ import torchvision
 
 from darcnn_ros.engine.outputs import Objects
 from darcnn_ros.engine.parity import fixed_input
-from darcnn_training.network.boxes import apply_deltas, centre_size, get_deltas, iou, survivors
+from darcnn_training.network.boxes import apply_deltas, centre_size, get_deltas, pair_iou, survivors
 from darcnn_training.network.fixed_gates import fix_gates
 from darcnn_training.network.layers import timm_features
 from darcnn_training.network.model import DepthAwareRCNN
@@ -26,7 +26,10 @@ def random_boxes(count, seed, largest=250):
 def test_deltas_round_trip():
     boxes, targets = random_boxes(30, 0), random_boxes(30, 1)
     torch.testing.assert_close(
-        apply_deltas(*centre_size(boxes), get_deltas(boxes, targets)), targets, atol=1e-3, rtol=0
+        apply_deltas(*centre_size(boxes), get_deltas(boxes, targets)),
+        centre_size(targets),
+        atol=1e-3,
+        rtol=0,
     )
 
 
@@ -41,7 +44,7 @@ def test_roi_align_is_torchvisions_on_each_boxs_level():
     large = centre_size(boxes)[1].prod(-1).flatten() >= 128**2
     assert 5 < large.sum() < 35
     torch.testing.assert_close(
-        roi_align(levels, 8, boxes, 7).flatten(0, 1),
+        roi_align(levels, 8, *centre_size(boxes), 7).reshape(40, 49, 5),
         torch.where(large[:, None, None], coarse, fine),
         atol=1e-4,
         rtol=0,
@@ -51,7 +54,7 @@ def test_roi_align_is_torchvisions_on_each_boxs_level():
 @pytest.mark.parametrize("seed", range(5))
 def test_suppression_is_the_greedy_one(seed):
     boxes = random_boxes(48, seed)
-    kept = survivors(iou(boxes[:, :, None], boxes[:, None]) > 0.4, rounds=8)
+    kept = survivors(pair_iou(boxes, boxes) > 0.4, rounds=8)
     for these, mask in zip(boxes, kept, strict=True):
         assert (
             mask.nonzero()[:, 0].tolist()
@@ -67,7 +70,9 @@ def test_headings_round_trip():
     )
 
 
-@pytest.mark.parametrize("backbone", ["mobilenetv3_large_100", "resnet18"])
+@pytest.mark.parametrize(
+    "backbone", ["mobilenetv4_conv_small", "mobilenetv3_large_100", "resnet18"]
+)
 def test_depth_features_reach_the_detector(backbone):
     network = DepthAwareRCNN(load_recipe("realtime", [f"network.backbone={backbone}"]))
     maps = network.trunk(*(torch.from_numpy(part)[None] for part in fixed_input(256, 128)))
@@ -90,7 +95,7 @@ def test_depth_does_not_depend_on_how_much_else_the_frame_holds():
 
 
 def test_fixing_the_gates_keeps_the_features_of_the_picture_that_set_them():
-    backbone, image = timm_features("mobilenetv3_large_100").eval(), torch.randn(1, 3, 64, 64)
+    backbone, image = timm_features("mobilenetv3_large_100").eval(), 50 * torch.randn(1, 3, 64, 64)
     before = backbone(image)
     fix_gates(backbone, image)
     assert not [name for name, _ in backbone.named_parameters() if ".se." in name]

@@ -4,12 +4,17 @@ import shutil
 import numpy as np
 import pytest
 import torch
+import yaml
 
+from darcnn_ros import Perceiver
 from darcnn_ros.engine.cpu import cpu_engine
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.parity import disagreement, fixed_input
+from darcnn_ros.synthetic.drive import CAMERA
+from darcnn_ros.synthetic.render import sample_image
+from darcnn_ros.tracking import box_iou
 from darcnn_training import module, monitor
-from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
+from darcnn_training.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
 from darcnn_training.recipe import load_recipe
 from darcnn_training.weights import starting_network, trained_network
 from graph_checks import assert_deployable
@@ -115,6 +120,45 @@ def test_training_goes_on_from_the_shipped_file_and_exports(darcnn, kitti, tmp_p
             ]
         assert expected[0][0, 0] > 0.5
         assert disagreement(expected, cpu_engine(model, *size).run(*sample)) is None
+
+
+def test_int8_passes_the_builder_and_says_what_it_lost(darcnn, kitti, tmp_path, perceiver):
+    path = tmp_path / "small.onnx"
+    assert darcnn("export", "realtime", "--int8", "--out", path).fails_with("give --data")
+    result = darcnn("export", "realtime", "--int8", "--data", kitti, "--out", path)
+    assert "Car AP 2d@0.7" in result.out
+    assert "AbsRel" in result.out
+    model, image = ModelFile(path), sample_image(CAMERA)
+    assert_deployable(model, 640, 480)
+    found, expected = (p.perceive(image, CAMERA) for p in (Perceiver(path, "cpu"), perceiver))
+    assert (
+        box_iou(*(np.array([d.box for d in s.detections]) for s in (expected, found)))[0].max()
+        > 0.85
+    )
+    assert np.isclose(found.depth, expected.depth, rtol=0.1).mean() > 0.9
+    assert darcnn("export", path, "--out", tmp_path / "again.onnx").fails_with("deployment only")
+
+
+def test_a_run_of_format_1_resumes_and_exports(darcnn, kitti, tmp_path):
+    old, run = (
+        {"backbone": "mobilenetv3_large_100.ra_in1k", "decoder_channels": [64, 56, 24, 16]},
+        tmp_path / "run",
+    )
+    recipe = save(tmp_path / "old.yaml", "format: 1\n")
+    assert darcnn("train", recipe, "--data", kitti, "--out", run, *SMALL, "train.steps=2").code == 0
+    checkpoint = read_checkpoint(run / CHECKPOINT) | {"progress": 0.5}
+    stated = checkpoint["recipe"] | {"format": 1}
+    assert old.items() <= stated["network"].items()
+    del stated["distance_spread"], stated["train"]["frozen_norm_share"]
+    del stated["data"]["pasted"], stated["data"]["pasted_share"]
+    SafeCheckpoints().save_checkpoint(checkpoint | {"recipe": stated}, run / CHECKPOINT)
+    save(run / "job.txt", f"# --data {kitti}\n{yaml.safe_dump(stated)}")
+
+    assert trained_network(run)[1].data.pasted_share == 0
+    assert darcnn("export", run, "--out", tmp_path / "old.onnx").code == 0
+    assert "Resuming at 50%" in darcnn("train", run / "job.txt", "--data", kitti, "--out", run).err
+    onward = load_recipe("realtime", [f"train.start_from={tmp_path / 'old.onnx'}"])
+    assert starting_network(onward).trunk.decoder.u3[0].out_channels == 24
 
 
 def test_the_shipped_file_is_this_codes_network():

@@ -3,7 +3,7 @@
 import json
 import logging
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 from darcnn_ros.engine import model_file
 from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import read_text, write_file
+from darcnn_ros.files import read_text
 from darcnn_ros.view import RAY_STRIDE, SIDE_MULTIPLE
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipe import Recipe
@@ -64,11 +64,11 @@ def _trace(network: DepthAwareRCNN) -> onnx.ModelProto:
     return program.model_proto
 
 
-def _store_in_half(graph: onnx.GraphProto) -> None:
+def _store_in_half(graph: onnx.GraphProto, weights: Collection[str]) -> None:
     """Each weight keeps its name in FP16, and a Cast hands it to its users."""
     casts, renamed = [], {}
     for tensor in graph.initializer:
-        if tensor.data_type == onnx.TensorProto.FLOAT:
+        if tensor.name in weights and tensor.data_type == onnx.TensorProto.FLOAT:
             name, values = tensor.name, numpy_helper.to_array(tensor)
             if not (np.abs(values) <= np.finfo(np.float16).max).all():
                 raise InputError(f"{name} does not fit in FP16: this run has diverged")
@@ -110,8 +110,8 @@ def read_accuracy(reports: Iterable[Path]) -> dict[str, Any]:
 
 
 def export(
-    network: DepthAwareRCNN, recipe: Recipe, out: Path, accuracy: Mapping[str, Any] | None = None
-) -> None:
+    network: DepthAwareRCNN, recipe: Recipe, accuracy: Mapping[str, Any] | None = None
+) -> bytes:
     model = _trace(network)
     graph = model.graph
     # The exporter's notes hold stack traces, and so paths on the machine that ran it.
@@ -125,7 +125,7 @@ def export(
     for dims, prefix in ((image[1:3], ""), (rays[2:], "ray_"), (depth[2:], "depth_")):
         dims[0].dim_param, dims[1].dim_param = f"{prefix}height", f"{prefix}width"
     _mark_last_layers(graph)
-    _store_in_half(graph)
+    _store_in_half(graph, network.state_dict())
     stated = asdict(recipe)
     stated["train"]["start_from"] = Path(recipe.train.start_from).name
     metadata = {
@@ -141,4 +141,4 @@ def export(
     helper.set_model_props(model, {model_file.METADATA_KEY: json.dumps(metadata)})
     model.ir_version = IR_VERSION
     onnx.checker.check_model(model)
-    write_file(out, model.SerializeToString())
+    return model.SerializeToString()

@@ -8,16 +8,20 @@ from darcnn_training.data.batch import Batch
 from darcnn_training.network.boxes import (
     apply_deltas,
     centre_size,
+    from_centre_size,
     get_deltas,
     iou,
+    pair_iou,
     share_inside,
     take,
 )
+from darcnn_training.network.layers import on_device
 from darcnn_training.network.proposals import ANCHOR_SIZE, Cells, propose, read_cells
 from darcnn_training.network.roi_head import Objects, encode_heading
 from darcnn_training.network.trunk import Maps
 
 PROPOSED, JITTERED = 36, 20  # The second stage's boxes in each crop.
+JITTER = (0.08, 0.06, 0.14, 0.1)  # Of centre and size.
 MATCH = 0.5  # IoU
 SKY_METRES = 100
 WEIGHTS = {
@@ -51,7 +55,8 @@ def proposal_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
     centre, size = centre_size(batch.boxes)
     # The cap stops a near lorry from filling the list of candidates by itself.
     spread = (size / 7).clamp(4, 12)
-    distance = ((cells.centres[:, :, None] - centre[:, None]) / spread[:, None]).square().sum(-1)
+    offsets = (cells.centres.mT[..., None] - centre.mT[:, :, None]) / spread.mT[:, :, None]
+    distance = offsets.square().sum(dim=1)
     bumps = (
         torch.exp(-0.5 * (distance - distance.amin(dim=1, keepdim=True)).clamp(max=40))
         * batch.is_object[:, None]
@@ -78,7 +83,7 @@ def proposal_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
 
 def _ignored(boxes: Tensor, batch: Batch) -> Tensor:
     """(B, N): boxes that lie mostly where an object may be unlabelled."""
-    inside = share_inside(boxes[:, :, None], batch.boxes[:, None]) * batch.is_ignored[:, None]
+    inside = share_inside(boxes, batch.boxes) * batch.is_ignored[:, None]
     return inside.amax(dim=2) > 0.5
 
 
@@ -89,29 +94,36 @@ def sample_rois(maps: Maps, batch: Batch) -> Tensor:
     count = batch.is_object.sum(dim=1, keepdim=True)  # Objects come first in a crop's rows.
     turn = torch.arange(JITTERED, device=count.device)
     centre, size = centre_size(take(batch.boxes, turn % count.clamp(min=1)))
-    noise = torch.randn_like(proposals[:, PROPOSED:]) * centre.new_tensor([0.08, 0.06, 0.14, 0.1])
+    noise = torch.randn_like(proposals[:, PROPOSED:]) * on_device(JITTER, count.device)
     useful = (turn < 4 * count)[..., None]
-    extra = torch.where(useful, apply_deltas(centre, size, noise), proposals[:, PROPOSED:])
+    shaken = from_centre_size(*apply_deltas(centre, size, noise))
+    extra = torch.where(useful, shaken, proposals[:, PROPOSED:])
     return torch.cat([proposals[:, :PROPOSED], extra], dim=1)
 
 
+def _laplace(error: Tensor, log_spread: Tensor) -> Tensor:
+    log_spread = log_spread.clamp(min=-5)
+    return (error.abs() * torch.exp(-log_spread) + log_spread).mean(-1)
+
+
 def roi_losses(found: Objects, rois: Tensor, batch: Batch) -> dict[str, Tensor]:
-    overlap, match = (iou(rois[:, :, None], batch.boxes[:, None]) * batch.is_object[:, None]).max(
-        dim=2
-    )
+    overlap, match = (pair_iou(rois, batch.boxes) * batch.is_object[:, None]).max(dim=2)
     hit = overlap >= MATCH
     target, solid = take(batch.boxes, match), take(batch.solids, match)
     label = torch.where(hit, batch.classes.gather(1, match), found.class_logits.shape[-1] - 1)
     wrong_class = F.cross_entropy(found.class_logits.transpose(1, 2), label, reduction="none")
     achieved = iou(found.boxes, target)
-    quality = F.binary_cross_entropy_with_logits(found.quality, achieved.detach(), reduction="none")
+    quality = F.binary_cross_entropy_with_logits(
+        found.quality[..., 0], achieved.detach(), reduction="none"
+    )
 
     has_3d = hit & solid[..., 0].isfinite()
     projected, distance, log_sizes, alpha = solid.nan_to_num().split([2, 1, 3, 1], dim=-1)
     centre, size = centre_size(rois)
     offsets = ((projected - centre) / size).clamp(-4, 4)
-    log_spreads = found.log_spreads.clamp(min=-5)
-    laplace = (found.distances - distance).abs() * torch.exp(-log_spreads) + log_spreads
+    laplace = _laplace(found.sources - distance, found.source_log_spreads) + _laplace(
+        found.distance - distance, found.log_spread
+    )
     return {
         "class": _mean(wrong_class, hit | ~_ignored(rois, batch)),
         "box": _mean(1 - achieved + (found.deltas - get_deltas(rois, target)).abs().mean(-1), hit),
@@ -119,7 +131,7 @@ def roi_losses(found: Objects, rois: Tensor, batch: Batch) -> dict[str, Tensor]:
         "centre": _mean((found.centre_offsets - offsets).abs().mean(-1), has_3d),
         "size": _mean((found.log_sizes - log_sizes).abs().mean(-1), has_3d),
         "heading": _mean((found.headings - encode_heading(alpha[..., 0])).abs().mean(-1), has_3d),
-        "distance": _mean(laplace[..., :3].mean(-1) + laplace[..., 3], has_3d) / 2,
+        "distance": _mean(laplace, has_3d) / 2,
     }
 
 

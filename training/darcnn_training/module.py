@@ -81,6 +81,10 @@ class Training(LightningModule):
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = group["peak_rate"] * rate_factor(self.progress)
+        if self.progress > 1 - self.recipe.train.frozen_norm_share:
+            for layer in self.network.modules():
+                if isinstance(layer, torch.nn.BatchNorm2d):
+                    layer.training = False
 
     def training_step(self, batch: Batch) -> Tensor:
         with autocast(self.device):

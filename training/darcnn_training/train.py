@@ -9,9 +9,10 @@ from lightning import Trainer, seed_everything
 from rich.progress import Progress, TimeElapsedColumn
 
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import claim_folder, write_file
+from darcnn_ros.files import write_file
 from darcnn_training.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
-from darcnn_training.data.frames import read_frames, tuning_frames
+from darcnn_training.data.frames import hold_in_memory, read_frames, tuning_frames
+from darcnn_training.job import claim_run
 from darcnn_training.module import Training
 from darcnn_training.monitor import Monitor
 from darcnn_training.network.model import DepthAwareRCNN
@@ -50,9 +51,7 @@ def train(recipe: Recipe, data: Sequence[Path], run: Path, minutes: float | None
     checkpoint = run / CHECKPOINT
     resuming = checkpoint.is_file()
     network = DepthAwareRCNN(recipe) if resuming else starting_network(recipe)
-    claim_folder(
-        run, "".join(f"# --data {folder.resolve()}\n" for folder in data) + recipe.to_yaml()
-    )
+    claim_run(run, recipe, data)
     if resuming:
         progress = read_checkpoint(checkpoint)["progress"]
         if progress >= 1:
@@ -62,6 +61,7 @@ def train(recipe: Recipe, data: Sequence[Path], run: Path, minutes: float | None
     if tuning:
         write_file(run / "tuning.txt", "".join(sorted(f"{frame.files.stem}\n" for frame in tuning)))
 
+    hold_in_memory(frames)
     with Progress(*Progress.get_default_columns(), TimeElapsedColumn()) as bar:
         trainer = Trainer(
             devices=1,

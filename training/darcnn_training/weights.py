@@ -5,21 +5,17 @@ from pathlib import Path
 
 import torch
 
-from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.engine.model_file import ModelFile, shipped_models
 from darcnn_ros.errors import InputError
 from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
 from darcnn_training.network.model import DepthAwareRCNN
-from darcnn_training.recipe import Recipe, build_recipe
+from darcnn_training.recipe import Recipe, build_recipe, model_recipe
 
 
-def starting_network(recipe: Recipe) -> DepthAwareRCNN:
-    start = recipe.train.start_from
-    logging.getLogger("timm").setLevel(logging.ERROR)  # It lists the classifier that we drop.
-    if start in ("imagenet", "random"):
-        return DepthAwareRCNN(recipe, pretrained=start == "imagenet")
-    if start.endswith(".safetensors"):
-        return DepthAwareRCNN(recipe, pretrained=True, pretrained_cfg_overlay={"file": start})
-    network, model = DepthAwareRCNN(recipe), ModelFile(start)
+def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
+    if model.metadata.get("int8"):
+        raise InputError(f"{model.path}: an INT8 file is for deployment only; use its float one")
+    network = DepthAwareRCNN(recipe)
     stored = {name: torch.tensor(values) for name, values in model.weights().items()}
     wanted = {
         name: value for name, value in network.state_dict().items() if value.is_floating_point()
@@ -37,8 +33,22 @@ def starting_network(recipe: Recipe) -> DepthAwareRCNN:
     return network
 
 
+def starting_network(recipe: Recipe) -> DepthAwareRCNN:
+    start = recipe.train.start_from
+    logging.getLogger("timm").setLevel(logging.ERROR)  # It lists the classifier that we drop.
+    if start in ("imagenet", "random"):
+        return DepthAwareRCNN(recipe, pretrained=start == "imagenet")
+    if start.endswith(".safetensors"):
+        return DepthAwareRCNN(recipe, pretrained=True, pretrained_cfg_overlay={"file": start})
+    return _from_model(ModelFile(start), recipe)
+
+
 def trained_network(run: Path) -> tuple[DepthAwareRCNN, Recipe]:
-    """The network as a run last saved it, ready for inference."""
+    """The network as a run last saved it, or as a model file holds it, ready for inference."""
+    if not run.is_dir() and (run.suffix.lower() == ".onnx" or str(run) in shipped_models()):
+        model = ModelFile(run)
+        recipe = model_recipe(model)
+        return _from_model(model, recipe).eval(), recipe
     path = run if run.is_file() else run / CHECKPOINT
     checkpoint = read_checkpoint(path)
     recipe = build_recipe(checkpoint["recipe"], path)

@@ -94,7 +94,8 @@ def reframe(example: Example, focus: int | None, recipe: DataRecipe, rng: Genera
     depth = np.zeros(coarse.size[::-1], np.float32)
     if example.depth is not None:
         depth = _warp(example.depth, source, coarse, rotation, cv2.INTER_NEAREST, (0,))
-        depth /= coarse.rays(coarse.pixel_grid()) @ rotation[:, 2]  # z along the new axis.
+        if rotation[2, 2] < 1:  # Tilted, so z runs along another axis.
+            depth /= coarse.rays(coarse.pixel_grid()) @ rotation[:, 2]
     return Example(
         image, crop, example.labels and _move_labels(example.labels, source, crop, rotation), depth
     )

@@ -1,24 +1,29 @@
 """The frames that `--data` folders hold, and their labels in the camera's own frame."""
 
+import contextlib
 import functools
 import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
+import psutil
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import files_by_stem
+from darcnn_ros.files import files_by_stem, read_text
 from darcnn_ros.imagefiles import read_depth, read_image
 from darcnn_ros.kitti.calibration import Calibration
 from darcnn_ros.kitti.labels import DONT_CARE, Labels, read_labels
 from darcnn_ros.kitti.layout import FrameFiles, find_layout, read_drives, read_split, require_layout
 from darcnn_ros.kitti.lidar import measured_depth
+from darcnn_ros.progress import track
 from darcnn_training.data.surfaces import paint_objects
 
 log = logging.getLogger("darcnn")
@@ -57,12 +62,15 @@ class TrainingFrame:
         self.labels = labels and replace(labels, centres=labels.centres + offset)
         self.derived_depth: Path | None = None
         self.derived_sky: Path | None = None
+        self.held: Example | None = None
 
     @property
     def has_depth(self) -> bool:
         return any((self.files.depth, self.files.lidar, self.derived_depth))
 
     def load(self) -> Example:
+        if self.held:
+            return self.held
         image = read_image(self.files.image)
         camera = self.calibration.camera(image.shape[1], image.shape[0])
         return Example(image, camera, self.labels, self._depth(camera) if self.has_depth else None)
@@ -134,6 +142,23 @@ def read_frames(folders: Sequence[Path], split: str = "train") -> list[TrainingF
                 sky.get(frame.files.stem),
             )
     return frames
+
+
+def hold_in_memory(frames: Sequence[TrainingFrame]) -> None:
+    """Decode frames once, for loader processes to share, in up to a third of the free memory."""
+    limit = Path("/sys/fs/cgroup/memory.max")  # A container's, which the free memory ignores.
+    allowed = read_text(limit).strip() if limit.is_file() else ""
+    room = min(psutil.virtual_memory().available, int(allowed) if allowed.isdigit() else 2**62) // 3
+
+    def hold(frame: TrainingFrame) -> None:
+        nonlocal room
+        if room > 0:
+            with contextlib.suppress(InputError):  # It is reported when training meets it.
+                frame.held = example = frame.load()
+                room -= sum(a.nbytes for a in (example.image, example.depth) if a is not None)
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        list(track(pool.map(hold, frames), "Decoding", len(frames)))
 
 
 def tuning_frames(frames: Sequence[TrainingFrame], wanted: int) -> list[TrainingFrame]:

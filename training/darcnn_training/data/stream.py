@@ -1,5 +1,6 @@
 """The endless stream of training batches."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -17,12 +18,14 @@ from darcnn_training.data.augment import blank, reframe, relight
 from darcnn_training.data.batch import Batch, make_batch
 from darcnn_training.data.frames import Example, TrainingFrame
 from darcnn_training.data.mounting import remount
+from darcnn_training.data.pasting import Paster
 from darcnn_training.recipe import Recipe
 
 FOCUSED_SHARE = 0.85  # Of crops from labelled frames: those placed around an object.
 BLANK_SHARE, REMOUNTED_SHARE = 0.012, 0.15
 LIFT = (-0.5, 0.5)  # Metres that a remounted camera moves up.
 MOST_FAILURES = 20  # In a row.
+CROPS_A_STREET = 8  # Rendering one costs as much as twenty crops.
 FIRST_SEED = 1000  # Streets below this are the demo's and the tests', and never trained on.
 
 
@@ -57,6 +60,15 @@ class BatchStream(IterableDataset[Batch]):
         self.labelled = [frame for frame in frames if frame.labels is not None]
         self.depth_only = [frame for frame in frames if frame.labels is None and frame.has_depth]
         self._wanted = {name.lower() for name in recipe.classes}
+        self._paste = Paster(
+            frames,
+            [
+                name
+                for name in recipe.data.pasted
+                if name in recipe.classes and recipe.data.pasted_share
+            ],
+        )
+        self._rendered: deque[Example] = deque(maxlen=32)
         self.objects, weights = [], []
         for name in recipe.classes:
             found = [
@@ -73,7 +85,9 @@ class BatchStream(IterableDataset[Batch]):
 
     def _choose(self, rng: Generator) -> tuple[Example, int | None]:
         if rng.random() < self.recipe.data.rendered_share:
-            example = rendered_example(rng)
+            if not self._rendered or rng.random() < 1 / CROPS_A_STREET:
+                self._rendered.append(rendered_example(rng))
+            example = self._rendered[rng.integers(len(self._rendered))]
             if example.labels is None or "car" not in self._wanted:  # Its cars are no background.
                 return replace(example, labels=None), None
             return example, 0 if example.labels.names.size and rng.random() < 0.7 else None
@@ -87,6 +101,8 @@ class BatchStream(IterableDataset[Batch]):
 
     def _crop(self, rng: Generator) -> Example:
         crop = reframe(*self._choose(rng), self.recipe.data, rng)
+        if crop.labels and rng.random() < self.recipe.data.pasted_share:
+            crop = self._paste(crop, rng)
         if crop.labels and rng.random() < BLANK_SHARE:
             crop = blank(crop, rng)
         elif crop.labels and rng.random() < REMOUNTED_SHARE and _has_dense_depth(crop):

@@ -24,28 +24,37 @@ def get_deltas(boxes: Tensor, targets: Tensor) -> Tensor:
     return torch.cat([(target_centre - centre) / size, torch.log(target_size / size)], dim=-1)
 
 
-def apply_deltas(centre: Tensor, size: Tensor | float, deltas: Tensor) -> Tensor:
+def apply_deltas(centre: Tensor, size: Tensor | float, deltas: Tensor) -> tuple[Tensor, Tensor]:
+    """The new centre and size."""
     shift, scale = deltas.split(2, dim=-1)
-    return from_centre_size(centre + shift * size, scale.clamp(max=MAX_LOG_SCALE).exp() * size)
+    return centre + shift * size, (scale.clamp(max=MAX_LOG_SCALE).exp() * size).clamp(min=1.0)
 
 
-def _overlap(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The area that `a` and `b` share, and each one's own. They broadcast."""
-    (al, at, ar, ab), (bl, bt, br, bb) = a.unbind(-1), b.unbind(-1)
-    across = (torch.minimum(ar, br) - torch.maximum(al, bl)).relu()
-    down = (torch.minimum(ab, bb) - torch.maximum(at, bt)).relu()
-    return across * down, (ar - al) * (ab - at) + 1e-4, (br - bl) * (bb - bt)
+def _overlap(a: Tensor, b: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The area that `a` and `b` share, and each one's own. Their four sides run along `dim`."""
+
+    def area(size: Tensor) -> Tensor:
+        return torch.mul(*size.split(1, dim))
+
+    (a_low, a_high), (b_low, b_high) = a.split(2, dim), b.split(2, dim)
+    shared = (torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).relu()
+    return area(shared), area(a_high - a_low) + 1e-4, area(b_high - b_low)
 
 
-def iou(a: Tensor, b: Tensor) -> Tensor:
-    shared, area_a, area_b = _overlap(a, b)
-    return shared / (area_a + area_b - shared)
+def iou(a: Tensor, b: Tensor, dim: int = -1) -> Tensor:
+    shared, area_a, area_b = _overlap(a, b, dim)
+    return (shared / (area_a + area_b - shared)).squeeze(dim)
+
+
+def pair_iou(a: Tensor, b: Tensor) -> Tensor:
+    """(B, N, M) of (B, N, 4) and (B, M, 4). With the sides first, the long axes vectorise."""
+    return iou(a.mT[..., None], b.mT[:, :, None], dim=1)
 
 
 def share_inside(a: Tensor, b: Tensor) -> Tensor:
-    """How much of `a` lies in `b`."""
-    shared, area_a, _ = _overlap(a, b)
-    return shared / area_a
+    """(B, N, M): how much of each of `a` lies in each of `b`."""
+    shared, area_a, _ = _overlap(a.mT[..., None], b.mT[:, :, None], dim=1)
+    return (shared / area_a).squeeze(1)
 
 
 def take(values: Tensor, index: Tensor) -> Tensor:

@@ -13,23 +13,35 @@ USUAL_LOG_DEPTH = -3.7  # log(metres / focal length) of 18 m at 720 px.
 _MEAN, _STD = (103.53, 116.28, 123.675), (57.375, 57.12, 58.395)  # ImageNet's, as BGR.
 
 
+def on_device(values: Sequence[float], device: torch.device) -> Tensor:
+    """A constant. A plain copy to a GPU would wait for all the work queued there."""
+    return torch.tensor(values).to(device, non_blocking=True)
+
+
 def conv_block(inputs: int, outputs: int, kernel: int = 3) -> nn.Sequential:
     conv = nn.Conv2d(inputs, outputs, kernel, padding=kernel // 2, bias=False)
     return nn.Sequential(conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def timm_features(name: str, **options: Any) -> Any:
-    """A timm model that returns feature maps, its first layer turned round to take BGR."""
+    """A timm model that returns feature maps, its first layer changed to take `normalise`'s."""
     model: Any = timm.create_model(name, features_only=True, **options)
     first = next(layer for layer in model.modules() if isinstance(layer, nn.Conv2d))
-    first.weight.data = first.weight.data.flip(1)
+    first.weight.data = first.weight.data.flip(1)  # BGR
+
+    def scaled(x: Tensor) -> Tensor:
+        """Dividing the filters, not the image, leaves the engine nothing to divide."""
+        spread = on_device(_STD, x.device)[:, None, None]
+        return first._conv_forward(x, first.weight / spread, first.bias)
+
+    first.forward = scaled  # type: ignore[method-assign, assignment]
     return model
 
 
 def normalise(image: Tensor) -> Tensor:
     """(B, H, W, 3) uint8 BGR to the (B, 3, H, W) input of `timm_features`."""
     x = image.float().permute(0, 3, 1, 2)
-    return (x - x.new_tensor(_MEAN)[:, None, None]) * (1 / x.new_tensor(_STD)[:, None, None])
+    return x - on_device(_MEAN, x.device)[:, None, None]
 
 
 def resize_to(x: Tensor, like: Tensor) -> Tensor:

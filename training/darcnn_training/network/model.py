@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from darcnn_ros.errors import InputError, first_line
-from darcnn_training.network.boxes import centre_size, iou, survivors, take
+from darcnn_training.network.boxes import centre_size, pair_iou, survivors, take
 from darcnn_training.network.proposals import propose, read_cells
 from darcnn_training.network.roi_head import RoIHead
 from darcnn_training.network.trunk import Trunk
@@ -27,7 +27,7 @@ class DepthAwareRCNN(nn.Module):
         except (RuntimeError, ValueError, OSError) as error:
             raise InputError(f"backbone {network.backbone}: {first_line(error)}") from error
         self.head = RoIHead(network.pyramid_channels, network.head_channels, len(recipe.classes))
-        self.proposals = network.proposals
+        self.proposals, self.distance_spread = network.proposals, recipe.distance_spread
 
     def forward(self, image: Tensor, rays: Tensor) -> tuple[Tensor, Tensor]:
         """The model file's `image` and `rays` to its `objects` and `depth` (docs/model-file.md)."""
@@ -35,21 +35,21 @@ class DepthAwareRCNN(nn.Module):
         proposals = propose(read_cells(maps.proposals), self.proposals)
         found = self.head(maps, rays, proposals)
         probability, label = found.class_logits.softmax(dim=-1)[..., :-1].topk(1, dim=-1)
-        sigma = found.log_spreads[..., 3:].exp() * math.sqrt(2)  # Of a Laplace distribution.
-        score = probability * found.quality.sigmoid()[..., None] * torch.exp(-DOUBT * sigma)
+        sigma = found.log_spread.exp() * math.sqrt(2)  # Of a Laplace distribution.
+        score = probability * found.quality.sigmoid() * torch.exp(-DOUBT * sigma)
         centre, size = centre_size(proposals)
         columns = [
             label.float(),
             found.boxes,
             centre + found.centre_offsets * size,
-            found.distances[..., 3:].exp(),
-            sigma,
+            found.distance.exp(),
+            sigma * self.distance_spread,
             found.log_sizes.exp(),
             found.headings,
         ]
-        score, order = score[..., 0].topk(self.proposals, dim=1)
+        score, order = score.squeeze(2).topk(self.proposals, dim=1)
         table = take(torch.cat(columns, dim=-1), order)
         boxes = table[..., 1:5]
-        keep = survivors(iou(boxes[:, :, None], boxes[:, None]) > SAME_OBJECT, SUPPRESSION_ROUNDS)
+        keep = survivors(pair_iou(boxes, boxes) > SAME_OBJECT, SUPPRESSION_ROUNDS)
         objects = torch.cat([(score * keep)[..., None], table], dim=-1)
         return objects, torch.cat([maps.log_depth.exp(), maps.sky], dim=1)

@@ -8,7 +8,13 @@ from torch import Tensor, nn
 
 from darcnn_ros.view import RAY_STRIDE
 from darcnn_training.network.boxes import apply_deltas, centre_size, from_centre_size
-from darcnn_training.network.layers import RAY_FEATURES, USUAL_LOG_DEPTH, Float32, ray_features
+from darcnn_training.network.layers import (
+    RAY_FEATURES,
+    USUAL_LOG_DEPTH,
+    Float32,
+    on_device,
+    ray_features,
+)
 from darcnn_training.network.roi_align import roi_align
 from darcnn_training.network.trunk import DEPTH_STRIDE, PYRAMID_STRIDE, Maps
 
@@ -28,8 +34,10 @@ class Objects(NamedTuple):
     centre_offsets: Tensor  # From the proposal's centre to the projected 3D centre, in its sizes.
     log_sizes: Tensor  # Length, width, height.
     headings: Tensor  # See `encode_heading`.
-    distances: Tensor  # Regressed; from heights; from the depth map; those three fused.
-    log_spreads: Tensor  # Each distance's Laplace scale.
+    sources: Tensor  # Three distances: regressed, from heights, and from the depth map.
+    source_log_spreads: Tensor  # Their Laplace scales.
+    distance: Tensor  # Those three fused.
+    log_spread: Tensor
 
 
 def encode_heading(alpha: Tensor) -> Tensor:
@@ -58,24 +66,21 @@ class RoIHead(nn.Module):
 
     def forward(self, maps: Maps, rays: Tensor, proposals: Tensor) -> Objects:
         centre, size = centre_size(proposals)
-        features = roi_align(
-            maps.pyramid, PYRAMID_STRIDE, from_centre_size(centre, size * CONTEXT), BINS
-        )
-        embedding = self.embed(features.flatten(2))
+        features = roi_align(maps.pyramid, PYRAMID_STRIDE, centre, size * CONTEXT, BINS)
+        embedding = self.embed(features)
         logits, deltas, quality = self.flat(embedding).split([self.classes + 1, 4, 1], dim=-1)
         deltas = deltas * DELTA_UNIT
-        boxes = apply_deltas(centre, size, deltas)
+        box_centre, box_size = apply_deltas(centre, size, deltas)
+        boxes = from_centre_size(box_centre, box_size)
 
-        box_centre, box_size = centre_size(boxes.detach())
-        core = from_centre_size(box_centre, box_size * DEPTH_CORE)
-        with torch.autocast(rays.device.type, enabled=False):
-            depths = roi_align([maps.log_depth.detach()], DEPTH_STRIDE, core, DEPTH_BINS)[..., 0]
-        log_box = box_size.log()
+        core = (box_centre.detach(), box_size.detach() * DEPTH_CORE)
+        depths = roi_align([maps.log_depth.detach()], DEPTH_STRIDE, *core, DEPTH_BINS)
+        log_box = box_size.detach().log()
         log_height = log_box[..., 1:]
         geometry = [_corner_rays(boxes.detach(), rays), log_box - 4, depths + log_height]
         solid = self.solid(torch.cat([embedding, *geometry], dim=-1))
-        offsets, log_sizes, headings, corrections, log_spreads = solid.split(
-            [2, 3, 4, 3, 4], dim=-1
+        offsets, log_sizes, headings, corrections, source_log_spreads, log_spread = solid.split(
+            [2, 3, 4, 3, 3, 1], dim=-1
         )
 
         from_heights = log_sizes[..., 2:].detach() - log_height
@@ -84,20 +89,21 @@ class RoIHead(nn.Module):
             from_heights,
             depths.mean(-1, keepdim=True),
         ]
-        sources = torch.cat(priors, dim=-1) + corrections * corrections.new_tensor([1, 0.5, 0.5])
+        sources = torch.cat(priors, dim=-1) + corrections * on_device([1, 0.5, 0.5], rays.device)
         # Weighted by inverse variance. The three err together, so the result's spread is learned.
-        trust = (-2 * log_spreads[..., :3].detach()).softmax(dim=-1)
-        distances = torch.cat([sources, (sources * trust).sum(-1, keepdim=True)], dim=-1)
+        trust = (-2 * source_log_spreads.detach()).softmax(dim=-1)
         return Objects(
             logits,
             deltas,
             boxes,
-            quality[..., 0],
+            quality,
             offsets,
             log_sizes,
             headings,
-            distances,
-            log_spreads,
+            sources,
+            source_log_spreads,
+            (sources * trust).sum(-1, keepdim=True),
+            log_spread,
         )
 
 

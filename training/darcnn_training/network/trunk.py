@@ -101,7 +101,8 @@ class Trunk(nn.Module):
         features = self.backbone(normalise(image))
         depth, u2_c3, u1_c4 = self.decoder(features, ray_features(rays))
         pyramid = self.pyramid(u2_c3, u1_c4, features[-1])
-        return Maps(depth[:, :1], depth[:, 1:], pyramid, self.proposer(pyramid[0]))
+        log_depth, sky = depth.split(1, dim=1)
+        return Maps(log_depth, sky, pyramid, self.proposer(pyramid[0]))
 
     def early_layers(self, stride: int) -> list[nn.Module]:
         """The backbone's layers up to its features at `stride`."""

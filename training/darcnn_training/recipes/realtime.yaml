@@ -1,14 +1,15 @@
 # The shipped model. Every other recipe states only what it changes from this one.
-format: 1
+format: 2
 classes: [Car, Van, Truck, Pedestrian, Cyclist]
 score_threshold: 0.2          # The model file's default.
+distance_spread: 1.0          # Times the uncertainty that it learned, which is too sure on new scenes.
 training_data: KITTI          # This and the licence are written into the model file.
 licence: CC BY-NC-SA 3.0
 
 network:
-  backbone: mobilenetv3_large_100.ra_in1k   # Any timm model with features at strides 4 to 32.
+  backbone: mobilenetv4_conv_small.e2400_r224_in1k   # Any timm model with features at strides 4 to 32.
   squeeze_excite: false                     # It ties metres to the frame's shape: see fixed_gates.py.
-  decoder_channels: [64, 56, 24, 16]        # U1 to U4.
+  decoder_channels: [64, 64, 32, 16]        # U1 to U4. Multiples of 16 run fastest.
   pyramid_channels: 64
   head_channels: 256
   proposals: 64               # Also the most objects in a frame.
@@ -20,6 +21,8 @@ data:
   ignored: [DontCare, Person_sitting, Tram]   # Neither object nor background.
   # How often a crop is placed around an object of each class; 1 for those not named.
   class_odds: {Car: 3.5, Truck: 0.5, Pedestrian: 3.5, Cyclist: 1.5}
+  pasted: [Pedestrian, Cyclist]   # Cut out, and stood on the ground of crops that have dense depth.
+  pasted_share: 0.5           # Of crops.
   crop: [640, 256]
   zoom: [0.5, 1.45]           # The crop's focal length, in units of 720 px.
   depth_only_share: 0.08      # Of crops, from frames without object labels.
@@ -30,6 +33,7 @@ train:
   start_from: imagenet        # imagenet, random, a backbone's .safetensors, or a model.
   frozen_stride: 4            # The backbone stays as it started down to this stride; 0 for none.
   frozen_depthwise: true      # On a CPU, those few filters' gradients take over a quarter of a step.
+  frozen_norm_share: 0.2      # The end of the run, with BatchNorm's statistics fixed: they shake the metres.
   steps: 20000                # Unless --minutes is given.
   batch: 8
   optimizer: muon

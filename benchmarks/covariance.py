@@ -1,0 +1,51 @@
+"""How often a car's true centre lies within two of its stated sigmas, on a KITTI object folder."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from darcnn_ros import Perceiver
+from darcnn_ros.cli import options
+from darcnn_ros.kitti.labels import format_results, read_labels
+from darcnn_ros.kitti.layout import require_layout
+from darcnn_ros.kitti.metrics import RULES, distance_pairs
+from darcnn_ros.kitti.overlaps import pair_up
+from darcnn_ros.scene import covariances
+from darcnn_ros.sources import SourceOptions, open_source
+
+WANTED = 0.94  # The middle of the 90 to 98% that counts as honest.
+
+
+def main(folder: Path, split: options.Split = None, model: options.Model = "realtime") -> None:
+    perceiver, truth, found, boxes = Perceiver(model), [], [], []
+    labels = {frame.stem: frame.labels for frame in require_layout(folder).frames}
+    with tempfile.TemporaryDirectory() as scratch:
+        for frame in open_source(folder, SourceOptions(split=split)).frames:
+            scene, results = perceiver.perceive(frame.image, frame.camera), Path(scratch, "r")
+            results.write_text(format_results(scene.detections, frame.offset))
+            truth.append(read_labels(labels[frame.stem]))
+            found.append(read_labels(results))
+            boxes += [box for _, box in scene.solids()]
+    pairs, spreads = pair_up(truth, found), covariances(boxes)
+    for name in RULES:
+        label, row = distance_pairs(pairs, name)
+        if not len(row):
+            continue
+        centres, true = pairs.found.centres[row], pairs.truth.centres[label]
+        along = np.abs(centres[:, 2] - true[:, 2]) / np.sqrt(spreads[row, 2, 2])
+        # Across the ray: what is left of x once the distance is put right.
+        slope = centres[:, 0] / centres[:, 2]
+        sigma = np.sqrt(spreads[row, 0, 0] - slope**2 * spreads[row, 2, 2])
+        across = np.abs(slope * true[:, 2] - true[:, 0]) / sigma
+        print(
+            f"{name}: {len(row)} moderate labels; within two sigma:"
+            f" distance {np.mean(along < 2):.1%}, sideways {np.mean(across < 2):.1%}."
+            f" For {WANTED:.0%}, multiply distance_spread by"
+            f" {np.quantile(along, WANTED) / 2:.2f}"
+        )
+
+
+if __name__ == "__main__":
+    typer.run(main)

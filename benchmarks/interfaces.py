@@ -1,0 +1,88 @@
+"""`Perceiver` beside `darcnn detect`, from 640x480 to 4K. docs/speed.md has the method."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import typer
+import yaml
+from inputs import CAMERAS, picture
+
+from darcnn_ros import Camera, Perceiver
+from darcnn_ros.arrays import Array
+from darcnn_ros.bench import time_stages
+from darcnn_ros.cli import options
+from darcnn_ros.ros.images import info_fields
+from darcnn_ros.sources import Frame
+
+DARCNN = (sys.executable, "-m", "darcnn_ros")
+# From a small process of its own: on Linux a child's peak memory starts at its parent's.
+WATCH = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
+
+def run(*arguments: object) -> tuple[str, float, float]:
+    """A command's log, seconds and peak megabytes."""
+    began = time.perf_counter()
+    command = [sys.executable, "-c", WATCH, *DARCNN, *map(str, arguments)]
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    return done.stderr, time.perf_counter() - began, int(done.stdout.split()[-1]) * 1024 / 1e6
+
+
+def write_inputs(folder: Path, image: Array, camera: Camera, count: int) -> None:
+    """A calibration, and the picture drifting sideways as JPEGs, a video and a bag."""
+    fields = info_fields(camera)
+    stated = {"image_width": camera.width, "image_height": camera.height}
+    stated |= {
+        "camera_matrix": {"data": fields["k"]},
+        "distortion_coefficients": {"data": fields["d"]},
+    }
+    (folder / "camera.yaml").write_text(yaml.safe_dump(stated))
+    (folder / "folder").mkdir()
+    codec = cv2.VideoWriter.fourcc(*"mp4v")
+    video = cv2.VideoWriter(str(folder / "video.mp4"), codec, 10, camera.size)
+    for index in range(count):
+        frame = np.roll(image, index, axis=1)
+        video.write(frame)
+        cv2.imwrite(str(folder / f"folder/{index:06d}.jpg"), frame)
+    video.release()
+    run("bag", folder / "folder", "--out", folder / "bag")
+
+
+def main(
+    path: Path | None = None,
+    model: options.Model = "realtime",
+    size: list[str] = list(CAMERAS),  # noqa: B006
+    frames: int = 100,
+    overlay: bool = True,
+) -> None:
+    print(f"darcnn --help: {run('--help')[1]:.2f} s")
+    for name in size:
+        camera = CAMERAS[name]
+        image, perceiver = picture(path, camera), Perceiver(model)
+        stages, scene = time_stages(perceiver, Frame(name, 0, image, camera), 50)
+        host, rate = np.median(stages["total"] - stages["engine"]), 1000 / stages["total"].mean()
+        print(
+            f"{name}, {len(scene.detections)} objects: Perceiver {rate:.1f} Hz, host {host:.1f} ms"
+        )
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch)
+            write_inputs(folder, image, camera, frames)
+            shared = ["--calib", folder / "camera.yaml", "--model", model]
+            shared += ["--overlay" if overlay else "--no-overlay", "--out"]
+            _, seconds, _ = run("detect", folder / "folder/000000.jpg", *shared, folder / "one")
+            print(f"  detect, one image: {seconds:.2f} s from start to exit")
+            for kind in ("folder", "video.mp4", "bag"):
+                log, _, megabytes = run("detect", folder / kind, *shared, folder / f"{kind}-out")
+                reached = float(re.findall(r"([\d.]+) a second", log)[0])
+                print(f"  {kind:9}: {reached:.1f} Hz, {reached / rate:.0%}, {megabytes:.0f} MB")
+
+
+if __name__ == "__main__":
+    typer.run(main)

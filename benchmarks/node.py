@@ -1,0 +1,171 @@
+"""The node's own time, its delay under overload, and its memory over a long run.
+
+Run it where rclpy imports. Its traffic stays on this machine. docs/speed.md has the method.
+"""
+
+import json
+import multiprocessing
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import rclpy
+import typer
+from inputs import CAMERAS, picture
+from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from std_msgs.msg import Header
+from vision_msgs.msg import Detection2DArray, Detection3DArray
+from visualization_msgs.msg import MarkerArray
+
+from darcnn_ros.cli import options
+from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
+from darcnn_ros.ros import messages, node
+from darcnn_ros.ros.diagnostics import Health
+from darcnn_ros.ros.images import stamp_ns
+
+PROFILE = Path(__file__).parents[1] / "test/ros/loopback.xml"
+MAIN = {"detections": Detection2DArray, "detections_3d": Detection3DArray, "depth/image": Image}
+WARM_UP = 10
+app = typer.Typer(help=__doc__)
+
+
+def detector(model: str, log: Path) -> None:
+    """The real node, which also writes each time that it takes to `log`."""
+    record, file = Health.time, log.open("w")
+
+    def recorded(health: Health, milliseconds: Mapping[str, float]) -> None:
+        record(health, milliseconds)
+        file.write(json.dumps(milliseconds) + "\n")
+
+    Health.time = recorded
+    sys.argv[1:] = ["--ros-args", "-p", f"model:={model}", "--log-level", "error"]
+    with file:
+        node.main()
+
+
+class Rig:
+    """A camera, and a subscriber to the node's outputs."""
+
+    def __init__(self, path: Path | None, size: str, topics: Mapping[str, type]) -> None:
+        self.node, camera = rclpy.create_node("rig"), CAMERAS[size]
+        self._messages = (
+            messages.camera_info(camera, Header(frame_id="camera")),
+            messages.image(picture(path, camera), Header(frame_id="camera")),
+        )
+        self._publishers = (
+            self.node.create_publisher(CameraInfo, "camera_info", 5),
+            self.node.create_publisher(Image, "image", 5),
+        )
+        self.ages: list[float] = []  # Milliseconds, of each 3D array as it arrives.
+        self.objects, self.pid = 0, 0
+        self.times: dict[str, list[float]] = {}
+        for name, kind in topics.items():
+            heard = self._on_objects if kind is Detection3DArray else lambda _: None
+            self.node.create_subscription(kind, f"darcnn/{name}", heard, 5)
+
+    def _on_objects(self, message: Any) -> None:
+        self.ages.append((time.time_ns() - stamp_ns(message)) / 1e6)
+        self.objects = len(message.detections)
+
+    def send(self, count: int, period: float, *, lockstep: bool = False) -> None:
+        """In lockstep a frame follows the last one's result, or else comes after `period`."""
+        for _ in range(count):
+            due, before = time.monotonic() + period, len(self.ages)
+            stamp = self.node.get_clock().now().to_msg()
+            for publisher, message in zip(self._publishers, self._messages, strict=True):
+                message.header.stamp = stamp
+                publisher.publish(message)
+            while (left := due - time.monotonic()) > 0 and not (lockstep and self.ages[before:]):
+                rclpy.spin_once(self.node, timeout_sec=left)
+
+
+@contextmanager
+def running(model: str, path: Path | None, size: str, topics: Mapping[str, type]) -> Iterator[Rig]:
+    os.environ.update(
+        FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE), ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT"
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "times")
+        process = multiprocessing.get_context("spawn").Process(target=detector, args=(model, log))
+        process.start()
+        rclpy.init()
+        try:
+            rig = Rig(path, size, topics)
+            while len(rig.ages) < WARM_UP and process.is_alive():
+                rig.send(1, 0.2)
+            rig.ages, rig.pid = [], process.pid or 0
+            yield rig
+            rig.node.destroy_node()
+        finally:
+            process.terminate()
+            process.join()
+            rclpy.shutdown()
+        for line in log.read_text().splitlines():
+            for name, value in json.loads(line).items():
+                rig.times.setdefault(name, []).append(value)
+
+
+@app.command()
+def overhead(
+    path: Path | None = None,
+    model: options.Model = "realtime",
+    size: list[str] = list(CAMERAS),  # noqa: B006
+    frames: int = 150,
+) -> None:
+    """From an image received to boxes and depth published, less the engine, at 10 Hz."""
+    for name in size:
+        with running(model, path, name, MAIN) as rig:
+            rig.send(frames, 0.1)
+        delay, engine = rig.times["delay"], rig.times["engine"]
+        own = np.subtract(delay, engine[: len(delay)])[2 * WARM_UP :]
+        median, slowest = np.quantile(own, [0.5, 0.99])
+        stages = ", ".join(f"{stage} {np.median(ms):.1f}" for stage, ms in rig.times.items())
+        print(f"{name}, {rig.objects} objects: {median:.1f} ms, 99% {slowest:.1f} ms ({stages})")
+
+
+@app.command()
+def overload(
+    path: Path | None = None, model: options.Model = "realtime", frames: int = 2000
+) -> None:
+    """How old its output is on arrival, when fed three times as fast as it can go."""
+    with running(model, path, "1242x375", MAIN) as rig:
+        rig.send(50, 1, lockstep=True)
+    period = np.median(rig.times["engine"]) / 3000
+    with running(model, path, "1242x375", MAIN) as rig:
+        began = time.monotonic()
+        rig.send(frames, period)
+        rate = frames / (time.monotonic() - began)
+    inference = np.median(rig.times["engine"][WARM_UP:])
+    print(f"{frames} frames in at {rate:.0f} Hz, {len(rig.ages)} out; inference {inference:.1f} ms")
+    print(f"Age: median {np.median(rig.ages):.1f} ms, oldest {max(rig.ages):.1f} ms")
+
+
+@app.command()
+def soak(path: Path | None = None, frames: int = 20_000) -> None:
+    """Resident memory as frames go by. The shipped network on a small view keeps it short."""
+    model, graph = ModelFile(), ModelFile().graph()
+    small = model.metadata | {"pixel_budget": 384 * 128}
+    onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(small)})
+    topics = MAIN | {"points": PointCloud2, "markers": MarkerArray, "overlay": Image}
+    with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
+        onnx.save(graph, file.name)
+        with running(file.name, path, "640x480", topics) as rig:
+            for tenth in range(1, 11):
+                while len(rig.ages) < frames * tenth // 10:
+                    rig.send(1, 1, lockstep=True)
+                pages = int(Path(f"/proc/{rig.pid}/statm").read_text().split()[1])
+                megabytes = pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+                print(
+                    f"{len(rig.ages)} frames, {rig.objects} objects: {megabytes:.1f} MB", flush=True
+                )
+
+
+if __name__ == "__main__":
+    app()

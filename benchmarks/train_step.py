@@ -1,0 +1,51 @@
+"""Where a training step's time goes, on the CPU. It takes `darcnn train`'s data and overrides."""
+
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from darcnn_training import losses
+from darcnn_training.data import stream
+from darcnn_training.module import Training
+from darcnn_training.recipe import load_recipe
+from darcnn_training.train import train
+
+WARM_UP = 20
+STAGES = {
+    "data": [(stream.BatchStream, "_crop"), (stream, "make_batch")],
+    "assignment and losses": [
+        (losses, name) for name in ("sample_rois", "depth_losses", "proposal_losses", "roi_losses")
+    ],
+}
+
+
+def main(data: list[Path], steps: int = 100, change: list[str] = []) -> None:  # noqa: B006
+    seconds, ends, advance = Counter(), [], Training.advance
+
+    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def run(*arguments: Any) -> Any:
+            began, result = time.perf_counter(), function(*arguments)
+            seconds[stage] += (time.perf_counter() - began) * (len(ends) >= WARM_UP)
+            return result
+
+        return run
+
+    for stage, places in STAGES.items():
+        for owner, name in places:
+            setattr(owner, name, timed(stage, getattr(owner, name)))
+    Training.advance = lambda training: (ends.append(time.perf_counter()), advance(training))
+    with tempfile.TemporaryDirectory() as run:
+        train(load_recipe("realtime", [f"train.steps={WARM_UP + steps}", *change]), data, Path(run))
+    whole = ends[-1] - ends[WARM_UP - 1]
+    print(f"{1000 * whole / steps:.0f} ms a step")
+    for stage, spent in seconds.items():
+        print(f"{stage}: {1000 * spent / steps:.1f} ms, {spent / whole:.1%}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,131 @@
+"""One camera's topics: its newest image, the calibration that goes with it, and what ails it."""
+
+import contextlib
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from std_msgs.msg import Header
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.calibration import CalibrationFile, is_rectified
+from darcnn_ros.camera import Camera
+from darcnn_ros.errors import InputError, naming
+from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
+from darcnn_ros.ros.images import info_topic, stamp_ns, to_bgr, to_intrinsics
+from darcnn_ros.ros.inputs import Follower
+
+INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
+
+
+class Shot(NamedTuple):
+    header: Header
+    image: Array
+    camera: Camera | None
+
+
+class Feed:
+    """The executor calls `follow` and `stop`; one other thread calls `take` and `decode`."""
+
+    def __init__(self, node: Node, health: Health, calibration: str, image_kind: str) -> None:
+        image, info = node.resolve_topic_name("image"), node.resolve_topic_name("camera_info")
+        if info == node.resolve_topic_name("camera_info", only_expand=True):
+            info = info_topic(image)
+        self.topic, self._health = image, health
+        self._rectified = is_rectified(image) if image_kind == "auto" else image_kind == "rectified"
+        self._file = (
+            CalibrationFile(Path(calibration).expanduser(), image, rectified=self._rectified)
+            if calibration
+            else None
+        )
+        self._images = Follower(node, image, (Image, CompressedImage), self._on_image)
+        self._infos = Follower(node, info, (CameraInfo,), self._on_info)
+        self._arrival = threading.Condition()
+        self._waiting: tuple[Any, float] | None = None  # Only the newest frame waits.
+        self._recent_infos: deque[CameraInfo] = deque(maxlen=32)
+        self._last_image: float | None = None
+        self._size: tuple[int, int] | None = None
+        self._unchanged: dict[str, tuple[object, float]] = {}
+
+    def follow(self) -> None:
+        """Call this often. It subscribes as publishers come and change."""
+        with contextlib.suppress(InputError):  # A frame without its CameraInfo reports that.
+            if self._file is None:
+                self._infos.follow()
+        cause = f"nothing has come on {self.topic} for over {PATIENCE:g} s"
+        try:
+            self._images.follow()
+        except InputError as error:
+            cause = str(error)
+        self._last_image = self._last_image or time.monotonic()
+        if time.monotonic() - self._last_image > PATIENCE:
+            self._health.clear("picture", "stamp", "camera", "frame")  # Of frames long gone.
+            self._health.fault("input", ERROR, f"No images: {cause}")
+        else:
+            self._health.clear("input")
+
+    def stop(self) -> None:
+        self._images.leave()
+        self._infos.leave()
+        with self._arrival:
+            self._waiting, self._last_image = None, None
+            self._recent_infos.clear()
+
+    def _on_info(self, info: CameraInfo) -> None:
+        with self._arrival:
+            self._recent_infos.appendleft(info)
+            self._arrival.notify_all()
+
+    def _on_image(self, message: Any) -> None:
+        self._last_image = time.monotonic()
+        self._health.count("input")
+        with self._arrival:
+            if self._waiting is not None:
+                self._health.count("dropped")
+            self._waiting = (message, self._last_image)
+            self._arrival.notify_all()
+
+    def take(self, timeout: float) -> tuple[Any, float] | None:
+        """The newest image and when it came; None if none comes in time."""
+        with self._arrival:
+            self._arrival.wait_for(lambda: self._waiting, timeout)
+            taken, self._waiting = self._waiting, None
+        return taken
+
+    def decode(self, message: Any) -> Shot:
+        with naming(self.topic):
+            image = to_bgr(message)
+        self._must_change("picture", image[::9, ::9].tobytes())
+        self._must_change("stamp", stamp_ns(message))
+        camera = None
+        with self._health.watching("camera", "2D boxes only"):
+            camera = self._camera(message.header, (image.shape[1], image.shape[0]))
+        return Shot(message.header, image, camera)
+
+    def _must_change(self, what: str, value: object) -> None:
+        before, since = self._unchanged.get(what, (None, 0))
+        if value != before:
+            self._unchanged[what] = (value, time.monotonic())
+            self._health.clear(what)
+        elif time.monotonic() - since > PATIENCE:
+            cause = f"its {what} has not changed for over {PATIENCE:g} s"
+            self._health.fault(what, WARN, f"{self.topic}: the camera seems frozen: {cause}")
+
+    def _camera(self, header: Header, size: tuple[int, int]) -> Camera:
+        if self._file is not None:
+            return self._file.camera(size)
+
+        def its_own() -> CameraInfo | None:
+            return next((i for i in self._recent_infos if i.header.stamp == header.stamp), None)
+
+        with self._arrival, naming(self._infos.topic):
+            # Another size may be another crop of the sensor, which the last CameraInfo would miss.
+            wait, self._size = INFO_WAIT * (size != self._size), size
+            info = self._arrival.wait_for(its_own, wait) or next(iter(self._recent_infos), None)
+            if info is None:
+                raise InputError("no CameraInfo has come")
+            return to_intrinsics(info).camera(size, rectified=self._rectified)

@@ -1,0 +1,93 @@
+"""An active node's threads: one perceives the newest frame while another publishes the last."""
+
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from darcnn_ros.perceiver import Perceiver, uncalibrated
+from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
+from darcnn_ros.ros.feed import Feed, Shot
+from darcnn_ros.ros.outputs import Outputs
+from darcnn_ros.scene import Scene
+
+THREAD = "darcnn-perceive"
+_BUILDING = (WARN, "An engine is being built. That happens once, and takes minutes on a Jetson")
+_HUNG = (ERROR, f"One frame has taken over {PATIENCE:g} s")
+
+
+class Pipeline:
+    def __init__(
+        self,
+        feed: Feed,
+        perceiver: Perceiver,
+        outputs: Outputs,
+        health: Health,
+        score: Callable[[], float],
+    ) -> None:
+        self._feed, self._perceiver, self._outputs = feed, perceiver, outputs
+        self._health, self._score = health, score
+        self._running, self._sending = True, threading.Lock()
+        self._busy: tuple[tuple[bytes, str], float] | None = (
+            None  # Its fault if it lasts; since when.
+        )
+        self._worker = threading.Thread(target=self._work, name=THREAD, daemon=True)
+        self._worker.start()
+
+    def stop(self) -> None:
+        """Nothing is published after this. An engine that is being built is not waited for."""
+        with self._sending:
+            self._running = False
+        self._feed.stop()
+        self._worker.join(PATIENCE)
+
+    def check(self) -> None:
+        """Call this often, from the executor."""
+        self._feed.follow()
+        busy = self._busy
+        if busy and time.monotonic() - busy[1] > PATIENCE:
+            self._health.fault("busy", *busy[0])
+        else:
+            self._health.clear("busy")
+
+    def _work(self) -> None:
+        sent: Future[None] | None = None
+        with ThreadPoolExecutor(1) as sender:
+            while self._running:
+                if not (taken := self._feed.take(timeout=0.1)):
+                    continue
+                message, arrived = taken
+                with self._health.watching("frame", "frame skipped", ERROR):
+                    if seen := self._perceive(message):
+                        if sent:
+                            sent.result()
+                        sent = sender.submit(self._send, *seen, arrived)
+                self._busy = None
+
+    def _perceive(self, message: Any) -> tuple[Shot, Scene] | None:
+        """None for a frame that went stale while its engine was built."""
+        began = time.monotonic()
+        shot = self._feed.decode(message)
+        converted = time.monotonic()
+        self._busy = (_BUILDING, converted)
+        self._perceiver.prepare(shot.camera or uncalibrated(shot.image))
+        if time.monotonic() - converted > PATIENCE:
+            self._health.count("dropped")
+            return None
+        self._busy = (_HUNG, time.monotonic())
+        self._perceiver.score = self._score()
+        scene = self._perceiver.perceive(shot.image, shot.camera)
+        self._health.time({"convert": 1000 * (converted - began), **self._perceiver.stage_ms})
+        return shot, scene
+
+    def _send(self, shot: Shot, scene: Scene, arrived: float) -> None:
+        with self._sending, self._health.watching("output", "not all is published", ERROR):
+            if self._running:
+                began = time.monotonic()
+                self._outputs.publish(scene, shot)
+                now = time.monotonic()
+                self._health.time(
+                    {"publish": 1000 * (now - began), "delay": 1000 * (now - arrived)}
+                )
+                self._health.count("output")

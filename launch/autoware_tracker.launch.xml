@@ -1,0 +1,10 @@
+<!-- Autoware's tracker on this detector alone. In a full stack, give a free input of its tracker
+     the same two arguments. The channel is Autoware's own for 3D boxes from a camera. -->
+<launch>
+  <arg name="objects" default="/darcnn/objects"/>
+  <include file="$(find-pkg-share autoware_multi_object_tracker)/launch/multi_object_tracker.launch.xml">
+    <arg name="input/detection01/objects" value="$(var objects)"/>
+    <arg name="input/detection01/channel" value="camera_streampetr"/>
+    <arg name="output/objects" value="/perception/object_recognition/tracking/objects"/>
+  </include>
+</launch>

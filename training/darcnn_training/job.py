@@ -1,0 +1,25 @@
+"""A run's job.txt: its data folders, as comments, and then its whole recipe."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import JOB, claim_folder, read_text
+from darcnn_training.recipe import Recipe, load_recipe
+
+_DATA = "# --data "
+
+
+def job_data(run: Path) -> list[Path]:
+    if not (run / JOB).is_file():
+        raise InputError(f"{run}: does not say what it was trained on; give --data")
+    lines = read_text(run / JOB).splitlines()
+    return [Path(line.removeprefix(_DATA)) for line in lines if line.startswith(_DATA)]
+
+
+def claim_run(run: Path, recipe: Recipe, data: Sequence[Path]) -> None:
+    """Take `run`, unless another job has it. One written in an older format may be this one."""
+    folders = [folder.resolve() for folder in data]
+    if (run / JOB).is_file() and job_data(run) == folders and load_recipe(str(run / JOB)) == recipe:
+        return
+    claim_folder(run, "".join(f"{_DATA}{folder}\n" for folder in folders) + recipe.to_yaml())

@@ -1,0 +1,132 @@
+"""Writes INT8 into a model file's trunk: symmetric Q/DQ pairs and float biases, for TensorRT.
+
+ONNX Runtime's quantiser, made symmetric, either parts each convolution from its ReLU or leaves the
+decoder's outputs in float. Half of the layers then fail to fuse.
+"""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.engine.cpu import CpuEngine
+from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
+from darcnn_ros.engine.precision import KEEP_FLOAT32
+from darcnn_ros.engine.specialise import fold
+
+CLIPPED = 2e-5  # The share of a layer's values that may lie past its range.
+_BETWEEN = ("Add", "Concat", "Relu", "Resize")  # What joins one convolution to the next.
+
+
+class Range(NamedTuple):
+    reach: float
+    means: Array  # By channel.
+
+
+def _folded(model: ModelFile) -> onnx.ModelProto:
+    """Still for any size of input."""
+    proto = model.graph()
+    nodes = proto.graph.node
+    normalised = {n.input[0]: n.output[0] for n in nodes if n.op_type == "BatchNormalization"}
+    for node in nodes:
+        if (
+            node.op_type == "Shape"
+        ):  # Between a convolution and its BatchNorm, it stops their fusion.
+            node.input[0] = normalised.get(node.input[0], node.input[0])
+    return onnx.load_model_from_string(fold(proto.SerializeToString(), {}))
+
+
+def _trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """The nodes to quantise. Those that read rays, and the last layers, need more than 8 bits."""
+    nodes, features, of_image = [], set(), {"image"}
+    for node in graph.node:
+        if node.op_type != "Shape" and of_image.intersection(node.input):
+            of_image.update(node.output)
+            joins = node.op_type in _BETWEEN and node.input[0] in features
+            if joins or (node.op_type == "Conv" and not node.name.startswith(KEEP_FLOAT32)):
+                nodes.append(node)
+                features.update(node.output)
+    return nodes
+
+
+def _values_read(node: onnx.NodeProto) -> list[str]:
+    return list(node.input if node.op_type in ("Add", "Concat") else node.input[:1])
+
+
+def _ranges(
+    proto: onnx.ModelProto, names: list[str], inputs: Iterable[tuple[Array, Array]]
+) -> dict[str, Range]:
+    probe = onnx.load_model_from_string(proto.SerializeToString())
+    probe.graph.ClearField("output")
+    probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
+    engine, reaches, means = CpuEngine(probe.SerializeToString()), [], []
+    for frame in inputs:
+        outputs = engine.run(*frame)
+        reaches.append([np.quantile(np.abs(v.ravel()[::7]), 1 - CLIPPED) for v in outputs])
+        means.append([values.mean(axis=(1, 2)) for values in outputs])
+    return {
+        name: Range(max(float(reach), 1e-6), np.mean(mean, axis=0))
+        for name, reach, mean in zip(
+            names, np.quantile(reaches, 0.9, axis=0), zip(*means, strict=True), strict=True
+        )
+    }
+
+
+def _quantise_filters(
+    node: onnx.NodeProto, constants: dict[str, Array], means: Array
+) -> onnx.NodeProto:
+    """Returns the node that hands them to `node`. Its bias takes up their mean rounding error."""
+    name, filters = node.output[0], constants[node.input[1]]
+    scales = np.abs(filters).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-7) / 127
+    steps = np.rint(filters / scales)
+    lost = (filters - steps * scales).sum(axis=(2, 3))
+    seen = np.repeat(means.reshape(-1, lost.shape[1]), len(lost) * lost.shape[1] // len(means), 0)
+    bias = constants[node.input[2]] if node.input[2:] else 0
+    parts = {
+        f"{name}:filters": steps.astype(np.int8),
+        f"{name}:scales": scales.ravel(),
+        f"{name}:zeros": np.zeros(len(steps), np.int8),
+    }
+    constants |= parts | {f"{name}:bias": (bias + (lost * seen).sum(axis=1)).astype(np.float32)}
+    node.input[1:] = [f"{name}:weights", f"{name}:bias"]
+    return helper.make_node("DequantizeLinear", list(parts), [node.input[1]], axis=0)
+
+
+def _insert(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
+    constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
+    constants["zero"] = np.zeros((), np.int8)
+    trunk, nodes = {node.output[0] for node in _trunk(graph)}, []
+    scale_of: dict[str, str] = {}
+    for node in graph.node:
+        first = node.input[0] if node.input else ""
+        if node.op_type == "Conv" and node.output[0] in trunk:
+            nodes.append(_quantise_filters(node, constants, ranges[first].means))
+        if node.op_type != "Shape":
+            node.input[:] = [f"{name}:rounded" if name in ranges else name for name in node.input]
+        nodes.append(node)
+        if (name := node.output[0]) in ranges:
+            constants[f"{name}:scale"] = np.array(ranges[name].reach / 127, np.float32)
+            scale_of[name] = scale_of[first] if node.op_type == "Resize" else f"{name}:scale"
+            steps = (scale_of[name], "zero")
+            nodes += [
+                helper.make_node("QuantizeLinear", [name, *steps], [f"{name}:int8"]),
+                helper.make_node("DequantizeLinear", [f"{name}:int8", *steps], [f"{name}:rounded"]),
+            ]
+    used = {name for node in nodes for name in node.input}
+    kept = [numpy_helper.from_array(v, name) for name, v in constants.items() if name in used]
+    graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
+
+
+def quantise(model: ModelFile, inputs: Iterable[tuple[Array, Array]]) -> bytes:
+    """`inputs` are images and rays to measure each layer's range on."""
+    proto = _folded(model)
+    trunk = _trunk(proto.graph)
+    touched = {name for node in trunk for name in (*_values_read(node), node.output[0])}
+    fused = {node.input[0] for node in trunk if node.op_type == "Relu"}
+    _insert(proto.graph, _ranges(proto, sorted(touched - fused), inputs))
+    helper.set_model_props(proto, {METADATA_KEY: json.dumps(model.metadata | {"int8": True})})
+    return proto.SerializeToString()
