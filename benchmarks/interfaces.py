@@ -37,7 +37,8 @@ def run(*arguments: object) -> tuple[str, float, float]:
 
 def write_inputs(folder: Path, image: Array, camera: Camera, count: int) -> None:
     """A calibration, and the picture drifting sideways as JPEGs, a video and a bag."""
-    fields = info_fields(camera)
+    camera = camera.cropped(0, 0, camera.width, camera.height // 2 * 2)  # As video needs it.
+    image, fields = image[: camera.height], info_fields(camera)
     stated = {"image_width": camera.width, "image_height": camera.height}
     stated |= {
         "camera_matrix": {"data": fields["k"]},
@@ -61,11 +62,12 @@ def main(
     size: list[str] = list(CAMERAS),  # noqa: B006
     frames: int = 100,
     overlay: bool = True,
+    threads: int = 2,
 ) -> None:
     print(f"darcnn --help: {run('--help')[1]:.2f} s")
     for name in size:
         camera = CAMERAS[name]
-        image, perceiver = picture(path, camera), Perceiver(model)
+        image, perceiver = picture(path, camera), Perceiver(model, threads=threads)
         stages, scene = time_stages(perceiver, Frame(name, 0, image, camera), 50)
         host, rate = np.median(stages["total"] - stages["engine"]), 1000 / stages["total"].mean()
         print(
@@ -74,7 +76,7 @@ def main(
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
             write_inputs(folder, image, camera, frames)
-            shared = ["--calib", folder / "camera.yaml", "--model", model]
+            shared = ["--calib", folder / "camera.yaml", "--model", model, "--threads", threads]
             shared += ["--overlay" if overlay else "--no-overlay", "--out"]
             _, seconds, _ = run("detect", folder / "folder/000000.jpg", *shared, folder / "one")
             print(f"  detect, one image: {seconds:.2f} s from start to exit")

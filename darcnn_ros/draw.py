@@ -1,5 +1,7 @@
 """Pictures of a `Scene`: boxes on the image, depth in colour, and the view from above."""
 
+import functools
+import math
 import zlib
 
 import cv2
@@ -7,7 +9,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
-from darcnn_ros.scene import BOX_EDGES, Detection, Scene
+from darcnn_ros.scene import BOX_EDGES, Detection, Scene, box_corners
 
 NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
 MAP_RANGE = 60.0
@@ -53,7 +55,7 @@ _DEPTH_PALETTE = _depth_palette()
 def colour_depth(depth: Array) -> Array:
     """Red near and blue far, on a log scale. Sky is pale, and what has no value black."""
     level = (
-        np.log(depth.clip(NEAREST, FARTHEST) / NEAREST) * (253 / np.log(FARTHEST / NEAREST)) + 1.5
+        np.log(depth.clip(NEAREST, FARTHEST) / NEAREST) * (253 / math.log(FARTHEST / NEAREST)) + 1.5
     )
     index = np.where(depth > 0, level, 0).astype(np.uint8)
     index[depth == np.inf] = 255
@@ -66,13 +68,22 @@ def _lines(picture: Array, lines: Array, colour: Colour, thickness: int = 1) -> 
     cv2.polylines(picture, list(fixed), False, colour, thickness, cv2.LINE_AA, shift=4)
 
 
-def _draw_solid(picture: Array, corners: Array, camera: Camera, colour: Colour) -> None:
-    edges = corners[np.array(BOX_EDGES)]
-    # In short pieces, since a lens bends them and some may pass beside or behind the camera.
-    points = edges[:, :1] + (edges[:, 1:] - edges[:, :1]) * np.linspace(0, 1, 7)[:, None]
-    pieces = np.stack([points[:, :-1], points[:, 1:]], axis=2).reshape(-1, 2, 3)
-    ahead = (np.abs(pieces[..., :2]).max(axis=-1) < 2 * pieces[..., 2]).all(axis=1)
-    _lines(picture, camera.project(pieces[ahead]), colour)
+def _solid_lines(corners: Array, camera: Camera) -> list[Array]:
+    """For each box of (N, 8, 3) corners, the (pieces, 2, 2) pixels of its edges."""
+    edges = corners[:, np.array(BOX_EDGES)]
+    # In short pieces, where a lens bends them or some pass beside or behind the camera.
+    whole = not camera.distortion and (np.abs(corners[..., :2]) < 2 * corners[..., 2:]).all()
+    shares = np.linspace(0, 1, 2 if whole else 5)[:, None]
+    points = edges[:, :, :1] + (edges[:, :, 1:] - edges[:, :, :1]) * shares
+    pieces = np.stack([points[:, :, :-1], points[:, :, 1:]], axis=3).reshape(len(corners), -1, 2, 3)
+    ahead = (np.abs(pieces[..., :2]) < 2 * pieces[..., 2:]).all(axis=(2, 3))
+    return np.split(camera.project(pieces[ahead]), np.cumsum(ahead.sum(axis=1))[:-1])
+
+
+def _corners(scene: Scene) -> Array:
+    rows = [(*box.center, box.length, box.width, box.height, box.yaw) for _, box in scene.solids()]
+    table = np.array(rows).reshape(-1, 7)
+    return box_corners(table[:, :3], table[:, 3:6], table[:, 6])
 
 
 def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
@@ -80,6 +91,11 @@ def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
     scale = min(1.0, MAX_SIDE / max(image.shape))
     size = (max(32, round(image.shape[1] * scale)), max(32, round(image.shape[0] * scale)))
     picture, camera = cv2.resize(image, size), camera and camera.resized(*size)
+    if camera and (solids := scene.solids()):
+        for (detection, _), lines in zip(
+            solids, _solid_lines(_corners(scene), camera), strict=True
+        ):
+            _lines(picture, lines, class_colour(detection.label))
     captions: list[tuple[int, int, int]] = []
     for detection in scene.detections:
         colour = class_colour(detection.label)
@@ -92,8 +108,6 @@ def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
             (255, 255, 255) if solid else colour,
             1 if solid else 2,
         )
-        if solid and camera:
-            _draw_solid(picture, solid.corners(), camera, colour)
         text = caption(detection)
         width = cv2.getTextSize(text, _FONT, 0.4, 1)[0][0] + 4
         left, top = min(left, size[0] - width), max(top, 14)
@@ -107,8 +121,9 @@ def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
     return picture
 
 
-def draw_from_above(scene: Scene, width: int, height: int) -> Array:
-    """Footprints and headings around a camera at the bottom, looking up the picture."""
+@functools.lru_cache(2)
+def _empty_map(width: int, height: int) -> tuple[Array, float, tuple[int, int]]:
+    """The rings of distance, with their pixels a metre and their centre."""
     picture = cv2.resize(np.array([[_BACKGROUND]], np.uint8), (width, height))
     scale, origin = height / (MAP_RANGE + 6), (width // 2, height - 10)
     for metres in range(10, int(MAP_RANGE) + 1, 10):
@@ -125,8 +140,14 @@ def draw_from_above(scene: Scene, width: int, height: int) -> Array:
             cv2.LINE_AA,
         )
     cv2.drawMarker(picture, origin, (255, 255, 255), cv2.MARKER_TRIANGLE_UP, 10)
-    for detection, box in scene.solids():
-        ground = box.corners()[:, ::2] * (scale, -scale) + origin
+    return picture, scale, origin
+
+
+def draw_from_above(scene: Scene, width: int, height: int) -> Array:
+    """Footprints and headings around a camera at the bottom, looking up the picture."""
+    empty, scale, origin = _empty_map(width, height)
+    picture, footprints = empty.copy(), _corners(scene)[..., ::2] * (scale, -scale) + origin
+    for (detection, _), ground in zip(scene.solids(), footprints, strict=True):
         front = ground[:2].mean(axis=0)
         outline = [front, *ground[[1, 5, 4, 0]], front, ground.mean(axis=0)]
         _lines(picture, np.array([outline]), class_colour(detection.label), 2)
@@ -139,6 +160,9 @@ def draw_overlay(image: Array, scene: Scene, camera: Camera | None) -> Array:
     if scene.depth is None:
         return boxes
     height, width = boxes.shape[:2]
-    depth = cv2.resize(scene.depth, (width // 2, height // 2), interpolation=cv2.INTER_NEAREST)
-    stacked = cv2.vconcat([boxes, cv2.resize(colour_depth(depth), (width, height))])
-    return cv2.hconcat([stacked, draw_from_above(scene, height * 9 // 8, 2 * height)])
+    depth = cv2.resize(scene.depth, (width // 3, height // 3), interpolation=cv2.INTER_NEAREST)
+    above = draw_from_above(scene, height * 9 // 8, 2 * height)
+    picture = np.empty((2 * height, width + above.shape[1], 3), np.uint8)
+    picture[:height, :width], picture[:, width:] = boxes, above
+    picture[height:, :width] = cv2.resize(colour_depth(depth), (width, height))
+    return picture

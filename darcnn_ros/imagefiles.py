@@ -64,9 +64,10 @@ def read_depth(path: Path) -> Array:
 
 def write_depth(path: Path, metres: Array) -> None:
     """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value."""
-    steps = metres * DEPTH_STEPS_PER_METRE + 0.5
-    steps[~(steps < 65536)] = 0
-    write_file(path, _grey16_png(steps.astype(">u2", order="C")))
+    steps = np.multiply(metres, DEPTH_STEPS_PER_METRE, order="C")
+    steps += 0.5
+    np.copyto(steps, 0, where=~(steps < 65536))
+    write_file(path, _grey16_png(steps.astype(">u2")))
 
 
 def _grey16_png(pixels: Array) -> bytes:

@@ -90,11 +90,12 @@ def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: b
     pending: deque[tuple[Future[Scene], Future[None], Future[None]]] = deque()
 
     def finish(leaving: int) -> None:
-        nonlocal done, objects
+        nonlocal done, objects, began
         while len(pending) > leaving:
             seen, *written = pending.popleft()
             for writing in written:
                 writing.result()
+            began = began if done else time.perf_counter()  # The first frame loads the engine.
             done, objects = done + 1, objects + len(seen.result().detections)
 
     with (
@@ -118,9 +119,9 @@ def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: b
             finish(leaving=IN_FLIGHT - 1 if done else 0)  # An engine that fails does so once.
         finish(leaving=0)
     if done:
-        rate = done / (time.perf_counter() - began)
+        rate = f" ({(done - 1) / (time.perf_counter() - began):.1f} a second)" if done > 1 else ""
         log.info(
-            "%d objects in %d frames (%.1f a second)%s; results in %s",
+            "%d objects in %d frames%s%s; results in %s",
             objects,
             done,
             rate,

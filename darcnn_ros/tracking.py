@@ -7,7 +7,6 @@ A detection's distance is far less sure than its bearing, and its covariance tel
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
@@ -156,9 +155,12 @@ class Tracker:
             affinity += 0.6 * np.exp(-squared / 8) - 0.2 * (squared > 30)
         affinity -= OTHER_CLASS * (tracks["label"][:, None] != found["label"])
         affinity -= STALENESS * (tracks["unseen"][:, None] - tracks["unseen"].min(initial=np.inf))
-        gain = (affinity - LEAST_AFFINITY).clip(min=0)
-        old, new = linear_sum_assignment(gain, maximize=True)
-        return old[gain[old, new] > 0], new[gain[old, new] > 0]
+        # Best pair first. SciPy's optimal assignment gains under half a point, for 40 MB.
+        candidates, chosen = np.argwhere(affinity > LEAST_AFFINITY), dict[int, int]()
+        for old, new in candidates[np.argsort(-affinity[tuple(candidates.T)])].tolist():
+            if old not in chosen and new not in chosen.values():
+                chosen[old] = new
+        return np.array(list(chosen), int), np.array(list(chosen.values()), int)
 
     @staticmethod
     def _correct(tracks: Array, found: Array, *, metric: bool) -> Array:

@@ -19,7 +19,7 @@ def run(
     model: options.Model = "realtime",
     backend: options.Backend = "auto",
     frames: Annotated[int, Option(min=1)] = 200,
-    threads: Annotated[int | None, Option(min=1, help="For the CPU back end.")] = None,
+    threads: options.Threads = None,
 ) -> None:
     """Latency by stage, throughput and memory on this machine."""
     from darcnn_ros.bench import sample_frame, stage_table

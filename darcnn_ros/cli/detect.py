@@ -26,6 +26,7 @@ def run(
         Path | None, Option(metavar="FILE", help="A picture that is black over the bonnet.")
     ] = None,
     overlay: Annotated[bool, Option(help="Draw the results.")] = True,
+    threads: options.Threads = None,
 ) -> None:
     """Write each frame's boxes and depth, and an overlay."""
     from darcnn_ros.errors import InputError
@@ -41,6 +42,9 @@ def run(
         path, SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified, split=split)
     )
     if write_results(
-        Perceiver(model, backend, score=score, mask=mask), source, out, overlay=overlay
+        Perceiver(model, backend, score=score, mask=mask, threads=threads),
+        source,
+        out,
+        overlay=overlay,
     ):
         raise Exit(1)

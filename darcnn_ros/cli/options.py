@@ -47,6 +47,7 @@ Backend = Annotated[
     str,
     Option(metavar="auto|tensorrt|cpu", help="auto takes TensorRT where there is a GPU for it."),
 ]
+Threads = Annotated[int | None, Option(min=1, help="For the CPU back end. Default: up to four.")]
 Split = Annotated[
     Path | None, Option(metavar="FILE", help="Only the frames whose stems this file lists.")
 ]

@@ -2,6 +2,7 @@
 
 import os
 
+import cv2
 import onnxruntime as ort
 
 from darcnn_ros.arrays import Array
@@ -10,6 +11,7 @@ from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.precision import to_unsigned
 from darcnn_ros.engine.specialise import session_options, specialise
 
+_VNNI = (23, 28)  # OpenCV's numbers for AVX512VNNI and AVX_VNNI, which have no names in Python.
 MAX_THREADS = 4  # By default. The layers are too small to use more, and a car has other work.
 
 
@@ -17,10 +19,14 @@ class CpuEngine:
     def __init__(self, graph: bytes, threads: int | None = None) -> None:
         options = session_options()
         options.intra_op_num_threads = threads or min(MAX_THREADS, os.cpu_count() or 1)
+        options.enable_mem_pattern = False  # It holds a second copy of the working memory.
         # Idle threads would otherwise spin between frames, on the cores that read and publish them.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        # Without this, INT8 sums overflow on x86 processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
+        options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
+        if not any(
+            map(cv2.checkHardwareSupport, _VNNI)
+        ):  # The fast INT8 sums would overflow on x86.
+            options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._names = [tensor.name for tensor in self.session.get_inputs()]
 

@@ -165,7 +165,7 @@ def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
     assert not solid
 
     infos.publish(messages.camera_info(CAMERA, HEADER))
-    ros.wait(lambda: solid, lambda: images.publish(image))
+    ros.wait(lambda: solid and ros.heard["/darcnn/depth/image"], lambda: images.publish(image))
     assert solid[-1].detections
 
     # The camera comes back compressed, at half the size, and sees nothing.

@@ -41,14 +41,17 @@ def _folded(model: ModelFile) -> onnx.ModelProto:
 
 
 def _trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
-    """The nodes to quantise. Those that read rays, and the last layers, need more than 8 bits."""
+    """The nodes to quantise.
+
+    The last layers and the one that reads rays need more than 8 bits. The first is slower in them.
+    """
     nodes, features, of_image = [], set(), {"image"}
     for node in graph.node:
         if node.op_type != "Shape" and of_image.intersection(node.input):
             of_image.update(node.output)
             joins = node.op_type in _BETWEEN and node.input[0] in features
             if joins or (node.op_type == "Conv" and not node.name.startswith(KEEP_FLOAT32)):
-                nodes.append(node)
+                nodes += [node] if features else []
                 features.update(node.output)
     return nodes
 
