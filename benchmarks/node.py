@@ -3,6 +3,7 @@
 Run it where rclpy imports. Its traffic stays on this machine. docs/speed.md has the method.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -36,16 +37,17 @@ WARM_UP = 10
 app = typer.Typer(help=__doc__)
 
 
-def detector(model: str, log: Path) -> None:
+def detector(model: str, threads: int, log: Path) -> None:
     """The real node, which also writes each time that it takes to `log`."""
-    record, file = Health.time, log.open("w")
+    record, file = Health.time, log.open("ab", buffering=0)  # Two threads write.
 
     def recorded(health: Health, milliseconds: Mapping[str, float]) -> None:
         record(health, milliseconds)
-        file.write(json.dumps(milliseconds) + "\n")
+        file.write(json.dumps(milliseconds).encode() + b"\n")
 
     Health.time = recorded
-    sys.argv[1:] = ["--ros-args", "-p", f"model:={model}", "--log-level", "error"]
+    sys.argv[1:] = ["--ros-args", "-p", f"model:={model}", "-p", f"threads:={threads}"]
+    sys.argv += ["--log-level", "fatal"]
     with file:
         node.main()
 
@@ -87,19 +89,24 @@ class Rig:
 
 
 @contextmanager
-def running(model: str, path: Path | None, size: str, topics: Mapping[str, type]) -> Iterator[Rig]:
+def running(
+    model: str, path: Path | None, size: str, topics: Mapping[str, type], threads: int = 0
+) -> Iterator[Rig]:
     os.environ.update(
         FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE), ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT"
     )
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "times")
-        process = multiprocessing.get_context("spawn").Process(target=detector, args=(model, log))
+        process = multiprocessing.get_context("spawn").Process(
+            target=detector, args=(model, threads, log)
+        )
         process.start()
         rclpy.init()
         try:
             rig = Rig(path, size, topics)
             while len(rig.ages) < WARM_UP and process.is_alive():
                 rig.send(1, 0.2)
+            gc.freeze()
             rig.ages, rig.pid = [], process.pid or 0
             yield rig
             rig.node.destroy_node()
@@ -132,19 +139,24 @@ def overhead(
 
 @app.command()
 def overload(
-    path: Path | None = None, model: options.Model = "realtime", frames: int = 2000
+    path: Path | None = None,
+    model: options.Model = "realtime",
+    threads: int = 0,
+    frames: int = 2000,
 ) -> None:
     """How old its output is on arrival, when fed three times as fast as it can go."""
-    with running(model, path, "1242x375", MAIN) as rig:
+    with running(model, path, "1242x375", MAIN, threads) as rig:
         rig.send(50, 1, lockstep=True)
     period = np.median(rig.times["engine"]) / 3000
-    with running(model, path, "1242x375", MAIN) as rig:
+    with running(model, path, "1242x375", MAIN, threads) as rig:
         began = time.monotonic()
         rig.send(frames, period)
         rate = frames / (time.monotonic() - began)
     inference = np.median(rig.times["engine"][WARM_UP:])
     print(f"{frames} frames in at {rate:.0f} Hz, {len(rig.ages)} out; inference {inference:.1f} ms")
-    print(f"Age: median {np.median(rig.ages):.1f} ms, oldest {max(rig.ages):.1f} ms")
+    for name, ages in ((name, rig.times[name][-len(rig.ages) :]) for name in ("delay", "age")):
+        median, late, oldest = np.quantile(ages, [0.5, 0.99, 1])
+        print(f"{name}: median {median:.1f} ms, 99% {late:.1f} ms, oldest {oldest:.1f} ms")
 
 
 @app.command()

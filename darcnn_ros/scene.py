@@ -55,20 +55,14 @@ class Box3D:
 
     def pose(self) -> Array:
         """(4, 4) from the object's own frame (x forward, y left, z up) to the camera's."""
-        return poses([self])[0]
+        pose = np.eye(4)
+        pose[:3, :3] = yaw_matrices(np.array(self.yaw))[:, [0, 2, 1]] * (1, 1, -1)
+        pose[:3, 3] = self.center
+        return pose
 
     def covariance(self) -> Array:
         """(3, 3) of the centre: long along the viewing ray."""
         return covariances([self])[0]
-
-
-def poses(boxes: Sequence[Box3D]) -> Array:
-    """(N, 4, 4): each box's `pose`, at the cost of one."""
-    result = np.tile(np.eye(4), (len(boxes), 1, 1))
-    axes = yaw_matrices(np.array([box.yaw for box in boxes]))
-    result[:, :3, :3] = axes[..., [0, 2, 1]] * (1, 1, -1)
-    result[:, :3, 3] = [box.center for box in boxes]
-    return result
 
 
 def covariances(boxes: Sequence[Box3D]) -> Array:

@@ -70,12 +70,14 @@ class _Warp:
 
     def __init__(self, source: Camera, target: Camera, *, tell_unseen: bool = False) -> None:
         self._size = target.size
-        self._affine = (source.matrix @ np.linalg.inv(target.matrix))[:2]
+        self._scale = np.array([target.fx / source.fx, target.fy / source.fy])
         self._map: Array | None = None
         self.unseen: Array | None = None  # (H, W) bool: target pixels outside the source.
-        corners = self._affine @ [[-0.5, target.width - 0.5], [-0.5, target.height - 0.5], [1, 1]]
-        covered = corners.min() > -0.51 and (corners[:, 1] < np.array(source.size) - 0.49).all()
-        if source.distortion or target.distortion or (tell_unseen and not covered):
+        # Pinholes that share their top left corner are a plain resize apart.
+        corner = target.project(source.rays(np.array([-0.5, -0.5]))) + 0.5
+        covered = (self._scale * source.size > np.array(target.size) - 0.01).all()
+        resizes = np.abs(corner).max() < 0.01 and (covered or not tell_unseen)
+        if source.distortion or target.distortion or not resizes:
             self._map = self._lookup(source, target)
             inside = (self._map >= -0.5) & (self._map <= np.array(source.size, np.float32) - 0.5)
             self.unseen = ~(inside[..., 0] & inside[..., 1])
@@ -95,8 +97,10 @@ class _Warp:
 
     def __call__(self, image: Array, method: int, border: int) -> Array:
         if self._map is None:
-            flags = method | cv2.WARP_INVERSE_MAP
-            return cv2.warpAffine(image, self._affine, self._size, None, flags, border, PADDING)
+            (width, height), (fx, fy) = self._size, self._scale
+            part = cv2.resize(image, None, fx=fx, fy=fy, interpolation=method)[:height, :width]
+            below, right = height - part.shape[0], width - part.shape[1]
+            return cv2.copyMakeBorder(part, 0, below, 0, right, border, value=PADDING)
         return cv2.remap(image, self._map, None, method, None, border, PADDING)  # type: ignore[call-overload, no-any-return]
 
 

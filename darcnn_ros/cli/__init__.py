@@ -20,6 +20,7 @@ from darcnn_ros.cli import (
     train,
 )
 from darcnn_ros.errors import EngineError, InputError, first_line
+from darcnn_ros.memory import reuse_freed_memory
 
 # We report a damaged file ourselves, in one line. OpenCV reads these when it loads.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
@@ -44,6 +45,7 @@ class _Stderr(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
+    reuse_freed_memory()
     log = logging.getLogger("darcnn")
     log.handlers = [_Stderr()]
     log.setLevel(logging.INFO)

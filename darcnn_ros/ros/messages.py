@@ -3,8 +3,8 @@
 Every number goes in as a Python float or int: Jazzy sends any other type as garbage, unchecked.
 """
 
-import array
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from geometry_msgs.msg import Point, Pose, PoseWithCovariance, Quaternion, Transform, Twist, Vector3
@@ -24,13 +24,13 @@ from vision_msgs.msg import (
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
 from darcnn_ros.ros.images import info_fields
-from darcnn_ros.scene import ANGLE_SIGMA, Box3D, Detection, Scene, covariances, poses
+from darcnn_ros.scene import ANGLE_SIGMA, Box3D, Detection, Scene, covariances
 
 
-def _bytes(values: Array) -> "array.array[int]":
-    data = array.array("B")  # rclpy checks any other type byte by byte.
-    data.frombytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
-    return data
+def _holding(values: Array, message: Any) -> Any:
+    """Fills its `data` in place: rclpy's setter would copy it twice more."""
+    message.data.frombytes(np.ascontiguousarray(values).reshape(-1).view(np.uint8).data)
+    return message
 
 
 def point(values: Sequence[float]) -> Point:
@@ -54,7 +54,14 @@ def box_poses(
     if not boxes:
         return []
     transform = np.eye(4) if camera_to_frame is None else camera_to_frame
-    placed, turn = transform @ poses(boxes), transform[:3, :3]
+    turn = transform[:3, :3]
+    centres = np.array([box.center for box in boxes]) @ turn.T + transform[:3, 3]
+    # A quarter turn about x, which stands the box upright, and then its yaw about y.
+    halves = np.array([box.yaw for box in boxes]) / 2
+    cos, sin = np.cos(halves), np.sin(halves)
+    quaternions = np.column_stack([cos, sin, -sin, cos]) * np.sqrt(0.5)
+    if camera_to_frame is not None:
+        quaternions = (Rotation.from_matrix(turn) * Rotation.from_quat(quaternions)).as_quat()
     spreads = np.tile(np.eye(6) * ANGLE_SIGMA**2, (len(boxes), 1, 1))
     spreads[:, :3, :3] = turn @ covariances(boxes) @ turn.T
     return [
@@ -63,8 +70,8 @@ def box_poses(
             covariance=spread,
         )
         for position, (x, y, z, w), spread in zip(
-            placed[:, :3, 3].tolist(),
-            Rotation.from_matrix(placed[:, :3, :3]).as_quat().tolist(),
+            centres.tolist(),
+            quaternions.tolist(),
             spreads.reshape(-1, 36),
             strict=True,
         )
@@ -124,14 +131,14 @@ def image(pixels: Array, header: Header) -> Image:
     """A uint8 BGR picture, or a float32 depth map."""
     height, width = pixels.shape[:2]
     encoding = "bgr8" if pixels.ndim == 3 else "32FC1"
-    return Image(
+    message = Image(
         header=header,
         height=height,
         width=width,
         encoding=encoding,
         step=pixels[0].nbytes,
-        data=_bytes(pixels),
     )
+    return _holding(pixels, message)
 
 
 def camera_info(camera: Camera, header: Header) -> CameraInfo:
@@ -141,7 +148,7 @@ def camera_info(camera: Camera, header: Header) -> CameraInfo:
 def cloud(points: Array, header: Header) -> PointCloud2:
     """`points` are `darcnn_ros.points.POINT`s."""
     names = ("x", "y", "z", "rgb")
-    return PointCloud2(
+    message = PointCloud2(
         header=header,
         height=1,
         width=len(points),
@@ -151,6 +158,6 @@ def cloud(points: Array, header: Header) -> PointCloud2:
         ],
         point_step=points.itemsize,
         row_step=points.nbytes,
-        data=_bytes(points),
         is_dense=True,
     )
+    return _holding(points, message)

@@ -1,5 +1,6 @@
 """The detector: a lifecycle node whose executor only receives, and reports."""
 
+import gc
 import logging
 import os
 import sys
@@ -13,6 +14,7 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from darcnn_ros.errors import InputError, describe
+from darcnn_ros.memory import reuse_freed_memory
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.ros import parameters
 from darcnn_ros.ros.diagnostics import ERROR, WARN, Health, log_to
@@ -121,11 +123,13 @@ class Detector(LifecycleNode):
 
 
 def main(lookup: Lookup | None = None) -> None:
+    reuse_freed_memory()
     with ros_running() as stop:
         try:
             node = Detector(lookup)
         except (InputError, ParameterException) as error:
             sys.exit(f"darcnn: {error}")
+        gc.freeze()  # Otherwise each full collection walks every module, and a frame waits.
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while not stop.is_set():
