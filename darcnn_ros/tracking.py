@@ -6,6 +6,7 @@ A detection's distance is far less sure than its bearing, and its covariance tel
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
@@ -44,6 +45,14 @@ def _diagonal(variances: Array) -> Array:
     return variances[..., None] * np.eye(variances.shape[-1])
 
 
+def _inverse(symmetric: Array) -> Array:
+    """Of (N, 3, 3). NumPy's own wakes OpenBLAS's threads, which then spin on every core."""
+    one, two = np.array([1, 2, 0]), np.array([2, 0, 1])
+    below, further = symmetric[:, one], symmetric[:, two]
+    cofactors = below[..., one] * further[..., two] - below[..., two] * further[..., one]
+    return cofactors / (symmetric[:, :1] * cofactors[:, :1]).sum(axis=2, keepdims=True)
+
+
 def _speed_variance(own: Array, turn: float, centres: Array) -> Array:
     """(N, 3). A camera that turns sweeps far things sideways faster than near ones."""
     return own**2 + (turn * centres[:, 2:] * (1, 0.3, 0)) ** 2
@@ -71,7 +80,11 @@ class Tracker:
         seconds, size = (stamp - self._stamp) / 1e9, camera.size if camera else None
         if not 0 <= seconds <= 10 * PATIENCE or size != self._size:
             self._tracks = self._tracks[:0]
-        motion = None if pose is None or self._pose is None else np.linalg.inv(pose) @ self._pose
+        motion = (
+            None
+            if pose is None or self._pose is None
+            else cv2.invert(np.asarray(pose, float))[1] @ self._pose
+        )
         if self._relative != (pose is None):  # Velocity now means something else.
             self._relative = pose is None
             self._forget_velocities(self._tracks)
@@ -176,7 +189,7 @@ class Tracker:
         tracks["moves_seen"] += 1
         if metric:
             prior = tracks["covariance"]
-            gain = prior[..., :3] @ np.linalg.inv((prior + found["covariance"])[:, :3, :3])
+            gain = prior[..., :3] @ _inverse((prior + found["covariance"])[:, :3, :3])
             surprise = (found["state"] - tracks["state"])[:, :3, None]
             tracks["state"] += (gain @ surprise)[..., 0]
             posterior = prior - gain @ prior[:, :3]

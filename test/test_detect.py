@@ -28,7 +28,7 @@ def test_a_drive_from_end_to_end(darcnn, drive, truth, picture, perceiver, tmp_p
     result = darcnn("detect", drive, "--out", tmp_path)
     assert result.code == 0
     assert "Back end: " in result.err
-    assert names(tmp_path) == ["depth", "labels", "overlay.mp4"]
+    assert names(tmp_path) == ["depth", "labels", "overlay.mp4", "tracks"]
     assert cv2.VideoCapture(str(tmp_path / "overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 4
     figures = json.loads(darcnn("eval", tmp_path, "--truth", truth, "--json", "--no-plot").out)
     cars = figures["objects"]["classes"]["Car"]

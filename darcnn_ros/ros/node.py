@@ -130,6 +130,9 @@ def main(lookup: Lookup | None = None) -> None:
         except (InputError, ParameterException) as error:
             sys.exit(f"darcnn: {error}")
         gc.freeze()  # Otherwise each full collection walks every module, and a frame waits.
+        sys.setswitchinterval(
+            0.0002
+        )  # A busy executor would hold up the other threads 5 ms a time.
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while not stop.is_set():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from rclpy.node import Node
+from rclpy.publisher import PublisherEventCallbacks
 from sensor_msgs.msg import CameraInfo, Image, MultiDOFJointState, PointCloud2
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, Detection3DArray
@@ -40,13 +41,17 @@ _TOPICS = {
 class Outputs:
     def __init__(self, node: Node, health: Health, lookup: Lookup) -> None:
         self._node, self._health, self._lookup = node, health, lookup
-        self._publishers = {
-            name: node.create_publisher(kind, f"~/{name}", QUEUE) for name, kind in _TOPICS.items()
-        }
+        kinds = dict(_TOPICS)
         if importlib.util.find_spec("autoware_perception_msgs"):
             from autoware_perception_msgs.msg import DetectedObjects
 
-            self._publishers["objects"] = node.create_publisher(DetectedObjects, "~/objects", QUEUE)
+            kinds["objects"] = DetectedObjects
+        # rclpy walks every event handler at each message that comes.
+        no_events = PublisherEventCallbacks(use_default_callbacks=False)
+        self._publishers = {
+            name: node.create_publisher(kind, f"~/{name}", QUEUE, event_callbacks=no_events)
+            for name, kind in kinds.items()
+        }
         self._tracker, self._had_pose = Tracker(), False
         self.velocities = RELATIVE  # What they are measured against, in words.
 

@@ -29,6 +29,7 @@ IMAGE, INFO, POINTS, TF, TF_STATIC = (
 OPTICAL_FRAME = "camera_optical"
 _OPTICAL_TO_BODY = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
 _IMU_TO_BASE = np.eye(4) + np.outer([0, 0, IMU_HEIGHT, 0], [0, 0, 0, 1])
+_BASE_TO_IMU = np.linalg.inv(_IMU_TO_BASE)
 _FLOAT32 = 7  # sensor_msgs/PointField's
 
 
@@ -147,7 +148,7 @@ def record(path: Path, source: Source, skipped: Skipped) -> Iterator[tuple[int, 
         records = [_transforms(TF_STATIC, frame.stamp, links)] if links else []
         links = {}
         if frame.stem in poses:
-            pose = _IMU_TO_BASE @ poses[frame.stem] @ np.linalg.inv(_IMU_TO_BASE)
+            pose = _IMU_TO_BASE @ poses[frame.stem] @ _BASE_TO_IMU
             records.append(_transforms(TF, frame.stamp, {("odom", "base_link"): pose}))
         records += _camera(frame)
         try:

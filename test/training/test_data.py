@@ -202,7 +202,8 @@ def test_a_damaged_image_is_reported_and_training_goes_on(kitti, tmp_path, caplo
 def test_a_pasted_object_stands_on_the_ground_with_true_labels():
     rng, pasted = np.random.default_rng(0), 0
     source = rendered_example(rng)
-    row = int(np.flatnonzero((source.labels.truncation == 0) & (source.labels.occlusion == 0))[0])
+    clear = (source.labels.truncation == 0) & (source.labels.occlusion == 0)
+    row = int(np.argmax(source.labels.centres[:, 2] * clear))
     cutout, own = pasting.cut_out(source, row), source.labels.select(np.array([row]))
     camera = Camera(width=640, height=256, fx=600, fy=600, cx=300, cy=90)
     below = np.maximum(camera.resized(160, 64).pixel_grid()[..., 1] * 4 + 1.5 - 90, 1e-3)
