@@ -143,10 +143,13 @@ class Perceiver:
     def _detections(self, objects: Objects, view: View, *, metric: bool) -> tuple[Detection, ...]:
         boxes = view.boxes_to_source(objects.boxes).tolist()
         solids = _solids(objects, view.pinhole) if metric else [None] * len(boxes)
+        labels, flat = [self.model.classes[i] for i in objects.classes], self.model.flat_classes
         return tuple(
-            Detection(label=self.model.classes[index], score=score, box=Box2D(*box), box3d=solid)
-            for index, score, box, solid in zip(
-                objects.classes, objects.scores.tolist(), boxes, solids, strict=True
+            Detection(
+                label=label, score=score, box=Box2D(*box), box3d=None if label in flat else solid
+            )
+            for label, score, box, solid in zip(
+                labels, objects.scores.tolist(), boxes, solids, strict=True
             )
             if min(box[2] - box[0], box[3] - box[1]) >= 1
         )

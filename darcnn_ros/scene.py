@@ -75,7 +75,7 @@ def covariances(boxes: Sequence[Box3D]) -> Array:
 
 @dataclass(frozen=True, kw_only=True)
 class Track:
-    """What a `Tracker` knows of an object. Without a calibration it knows only the id."""
+    """What a `Tracker` knows of an object. Without a 3D box it knows only the id."""
 
     id: int
     label: str  # The class that it has mostly been given.
@@ -91,7 +91,7 @@ class Detection:
     label: str
     score: float
     box: Box2D
-    box3d: Box3D | None = None  # None without a calibration.
+    box3d: Box3D | None = None  # None without a calibration, or for a class with no 3D labels.
     track: Track | None = None  # Given by a `Tracker`.
 
     def tracked_box3d(self) -> Box3D | None:

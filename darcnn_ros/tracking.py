@@ -4,6 +4,8 @@ Each track is a Kalman filter of position and velocity, kept in the latest frame
 A detection's distance is far less sure than its bearing, and its covariance tells the filter so.
 """
 
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import cv2
@@ -11,7 +13,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
-from darcnn_ros.scene import Scene, Track, covariances
+from darcnn_ros.scene import Detection, Scene, Track, covariances
 
 PATIENCE = 0.8  # Seconds that an unseen object keeps its id.
 USUAL_STEP = 0.1  # Seconds between frames whose stamps are the same.
@@ -58,53 +60,42 @@ def _speed_variance(own: Array, turn: float, centres: Array) -> Array:
     return own**2 + (turn * centres[:, 2:] * (1, 0.3, 0)) ** 2
 
 
-class Tracker:
-    """Give it one camera's scenes in order. Ids count up from 1, and none is used twice."""
+class _Tracks:
+    """The objects that have 3D boxes, or those that have none."""
 
-    def __init__(self) -> None:
-        self._tracks = np.zeros(0, _TRACK)
-        self._next_id = 1
-        self._stamp = 0
-        self._size: tuple[int, int] | None = None
-        self._pose: Array | None = None
-        self._relative = True
+    def __init__(self, ids: Iterator[int], *, metric: bool) -> None:
+        self._tracks, self._ids = np.zeros(0, _TRACK), ids
+        self._metric, self._relative = metric, True
 
-    def update(
-        self, scene: Scene, stamp: int, camera: Camera | None = None, pose: Array | None = None
-    ) -> Scene:
-        """`scene` with a `track` on each detection. `stamp` is in nanoseconds.
+    def clear(self) -> None:
+        self._tracks = self._tracks[:0]
 
-        `pose` is the (4, 4) from the optical frame to any that is fixed to the ground. Without
-        it, velocities are relative to the camera. When time goes back, all tracks start anew.
-        """
-        seconds, size = (stamp - self._stamp) / 1e9, camera.size if camera else None
-        if not 0 <= seconds <= 10 * PATIENCE or size != self._size:
-            self._tracks = self._tracks[:0]
-        motion = (
-            None
-            if pose is None or self._pose is None
-            else cv2.invert(np.asarray(pose, float))[1] @ self._pose
-        )
-        if self._relative != (pose is None):  # Velocity now means something else.
-            self._relative = pose is None
+    def step(
+        self,
+        detections: Sequence[Detection],
+        seconds: float,
+        camera: Camera | None,
+        motion: Array | None,
+        *,
+        relative: bool,
+    ) -> list[Track]:
+        """`motion` is the (4, 4) from the last frame's optical frame to this one's."""
+        if self._relative != relative:  # Velocity now means something else.
+            self._relative = relative
             self._forget_velocities(self._tracks)
-        self._stamp, self._size, self._pose = stamp, size, pose
+        if not detections and not len(self._tracks):
+            return []
         self._predict(seconds or USUAL_STEP, camera, motion)
-
-        found = self._as_tracks(scene, metric=camera is not None)
-        old, new = self._match(found, metric=camera is not None)
-        found[new] = self._correct(self._tracks[old], found[new], metric=camera is not None)
-        born = np.flatnonzero(found["id"] == 0)
-        found["id"][born] = self._next_id + np.arange(len(born))
-        self._next_id += len(born)
+        found = self._as_tracks(detections)
+        old, new = self._match(found)
+        found[new] = self._correct(self._tracks[old], found[new])
+        for row in np.flatnonzero(found["id"] == 0):
+            found["id"][row] = next(self._ids)
         missed = np.delete(self._tracks, old)
         # One sighting is as likely a mistake as an object, so it is not waited for long.
         missed = missed[missed["unseen"] < np.where(missed["sightings"] > 1, 1, 0.2) * PATIENCE]
-        self._tracks = np.concatenate([found, missed])
-
-        tracks = self._describe(found, metric=camera is not None, timed=seconds > 0)
-        pairs = zip(scene.detections, tracks, strict=True)
-        return Scene(tuple(replace(one, track=track) for one, track in pairs), scene.depth)
+        self._tracks = np.concatenate([found, missed], dtype=_TRACK)
+        return self._describe(found, timed=seconds > 0)
 
     def _forget_velocities(self, tracks: Array) -> None:
         variances = _speed_variance(FIRST_SPEED, FIRST_TURN[self._relative], tracks["state"][:, :3])
@@ -112,15 +103,17 @@ class Tracker:
         tracks["covariance"][:, 3:] = tracks["covariance"][:, :, 3:] = 0
         tracks["covariance"][:, 3:, 3:] = _diagonal(variances)
 
-    def _as_tracks(self, scene: Scene, *, metric: bool) -> Array:
-        found = np.zeros(len(scene.detections), _TRACK)
+    def _as_tracks(self, detections: Sequence[Detection]) -> Array:
+        found = np.zeros(len(detections), _TRACK)
         found["sightings"] = 1
-        if scene.detections:
-            found["label"] = [detection.label for detection in scene.detections]
-            found["lead"] = [detection.score for detection in scene.detections]
+        if detections:
+            found["label"] = [detection.label for detection in detections]
+            found["lead"] = [detection.score for detection in detections]
             found["evidence"] = found["lead"] - DOUBT
-            found["box"] = [detection.box for detection in scene.detections]
-        if metric and (solids := [box for _, box in scene.solids()]):
+            found["box"] = [detection.box for detection in detections]
+        if self._metric and (
+            solids := [detection.box3d for detection in detections if detection.box3d]
+        ):
             found["state"][:, :3] = [box.center for box in solids]
             found["covariance"][:, :3, :3] = covariances(solids)
             self._forget_velocities(found)
@@ -129,7 +122,7 @@ class Tracker:
     def _predict(self, seconds: float, camera: Camera | None, motion: Array | None) -> None:
         tracks = self._tracks
         tracks["unseen"] += seconds
-        if camera is None or not len(tracks):
+        if camera is None or not self._metric or not len(tracks):
             tracks["box"] += tracks["drift"] * seconds
             return
         before = tracks["state"][:, :3].copy()
@@ -154,11 +147,11 @@ class Tracker:
             boxes = end + (tracks["box"] - start) * ends[0, :, 2:] / ends[1, :, 2:]
             tracks["box"] = np.nan_to_num(boxes).clip(0, np.tile(camera.size, 2) - 1)
 
-    def _match(self, found: Array, *, metric: bool) -> tuple[Array, Array]:
+    def _match(self, found: Array) -> tuple[Array, Array]:
         """Rows of the tracks, and the rows of `found` that continue them."""
         tracks = self._tracks
         affinity = box_iou(tracks["box"], found["box"])
-        if metric:  # From above, as x and z: height adds nothing that the boxes do not say.
+        if self._metric:  # From above, as x and z: height adds nothing that the boxes do not say.
             x, z = (found["state"][:, i] - tracks["state"][:, None, i] for i in (0, 2))
             xx, xz, zz = (
                 found["covariance"][:, i, j] + tracks["covariance"][:, None, i, j]
@@ -175,8 +168,7 @@ class Tracker:
                 chosen[old] = new
         return np.array(list(chosen), int), np.array(list(chosen.values()), int)
 
-    @staticmethod
-    def _correct(tracks: Array, found: Array, *, metric: bool) -> Array:
+    def _correct(self, tracks: Array, found: Array) -> Array:
         share = np.maximum(1 / tracks["sightings"], 0.5) / tracks["unseen"]
         tracks["drift"] += (found["box"] - tracks["box"]) * share[:, None]
         tracks["box"], tracks["unseen"] = found["box"], 0
@@ -187,7 +179,7 @@ class Tracker:
         tracks["evidence"] = tracks["evidence"].clip(0, LONGEST_LEAD) + found["evidence"]
         tracks["sightings"] += 1
         tracks["moves_seen"] += 1
-        if metric:
+        if self._metric:
             prior = tracks["covariance"]
             gain = prior[..., :3] @ _inverse((prior + found["covariance"])[:, :3, :3])
             surprise = (found["state"] - tracks["state"])[:, :3, None]
@@ -196,15 +188,15 @@ class Tracker:
             tracks["covariance"] = (posterior + posterior.transpose(0, 2, 1)) / 2
         return tracks
 
-    def _describe(self, tracks: Array, *, metric: bool, timed: bool) -> list[Track]:
-        settled = (tracks["moves_seen"] >= SETTLED - 1) & metric & timed
+    def _describe(self, tracks: Array, *, timed: bool) -> list[Track]:
+        settled = (tracks["moves_seen"] >= SETTLED - 1) & self._metric & timed
         columns = (tracks["id"], tracks["label"], tracks["evidence"], tracks["state"], settled)
         return [
             Track(
                 id=number,
                 label=label,
                 confirmed=evidence >= CONFIRMING,
-                center=(x, y, z) if metric else None,
+                center=(x, y, z) if self._metric else None,
                 velocity=(vx, vy, vz) if known else None,
                 velocity_covariance=covariance if known else None,
                 relative=self._relative,
@@ -215,3 +207,41 @@ class Tracker:
                 strict=True,
             )
         ]
+
+
+class Tracker:
+    """Give it one camera's scenes in order. Ids count up from 1, and none is used twice."""
+
+    def __init__(self) -> None:
+        ids = itertools.count(1)
+        self._kinds = {metric: _Tracks(ids, metric=metric) for metric in (True, False)}
+        self._stamp = 0
+        self._size: tuple[int, int] | None = None
+        self._pose: Array | None = None
+
+    def update(
+        self, scene: Scene, stamp: int, camera: Camera | None = None, pose: Array | None = None
+    ) -> Scene:
+        """`scene` with a `track` on each detection. `stamp` is in nanoseconds.
+
+        `pose` is the (4, 4) from the optical frame to any that is fixed to the ground. Without
+        it, velocities are relative to the camera. When time goes back, all tracks start anew.
+        """
+        seconds, size = (stamp - self._stamp) / 1e9, camera.size if camera else None
+        motion = None
+        if pose is not None and self._pose is not None:
+            motion = cv2.invert(np.asarray(pose, float))[1] @ self._pose
+        broken = not 0 <= seconds <= 10 * PATIENCE or size != self._size
+        self._stamp, self._size, self._pose = stamp, size, pose
+
+        detections = list(scene.detections)
+        for metric, kind in self._kinds.items():
+            if broken:
+                kind.clear()
+            rows = [i for i, one in enumerate(detections) if bool(camera and one.box3d) == metric]
+            tracks = kind.step(
+                [detections[i] for i in rows], seconds, camera, motion, relative=pose is None
+            )
+            for row, track in zip(rows, tracks, strict=True):
+                detections[row] = replace(detections[row], track=track)
+        return Scene(tuple(detections), scene.depth)

@@ -85,6 +85,15 @@ def test_cars_that_cross_in_the_picture_keep_their_ids():
     assert [track.id for track in follow(frames)[-1]] == [1, 2]
 
 
+def test_classes_with_and_without_3d_boxes_are_tracked_side_by_side():
+    frames = [
+        [seen((i / 4, 1, 20), metric=False, label="Cone"), seen((-4, 1, 15))] for i in range(5)
+    ]
+    cone, car = follow(frames)[-1]
+    assert (cone.id, cone.center, cone.velocity) == (2, None, None)
+    assert (car.id, car.velocity) == (1, pytest.approx((0, 0, 0)))
+
+
 def test_time_that_goes_back_starts_new_tracks_and_no_time_gives_no_velocity():
     frames = [[seen((0, 1, 20))]] * 5
     looped = follow(frames, stamps=[STEP, 2 * STEP, 3 * STEP, STEP, 2 * STEP])

@@ -8,12 +8,14 @@ from darcnn_ros.cli import options
 
 def run(
     recipe: Annotated[
-        str, Argument(metavar="RECIPE", help="A YAML file, or a packaged name such as realtime.")
+        str,
+        Argument(metavar="RECIPE", help="A YAML file, or a packaged name: realtime or finetune."),
     ],
     data: Annotated[
         list[Path],
         Option(
-            metavar="DIR", help="A KITTI folder, or derived labels for the one before. Repeatable."
+            metavar="DIR",
+            help="A KITTI or COCO folder, or derived labels for the one before. Repeatable.",
         ),
     ],
     out: Annotated[Path, Option(metavar="RUN", help="The same command resumes in it.")],
@@ -23,10 +25,12 @@ def run(
     minutes: Annotated[
         float | None, Option(min=0.001, help="Fit the whole schedule into this time.")
     ] = None,
+    devices: Annotated[int, Option(min=1, help="GPUs, or CPU processes, on each machine.")] = 1,
+    nodes: Annotated[int, Option(min=1, help="Machines. Run the same command on each.")] = 1,
 ) -> None:
     """Train a model."""
     with options.extra("train"):
         from darcnn_training.recipe import load_recipe
         from darcnn_training.train import train
 
-    train(load_recipe(recipe, overrides or ()), data, out, minutes)
+    train(load_recipe(recipe, overrides or ()), data, out, minutes, devices, nodes)

@@ -12,7 +12,7 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import read_bytes
 
-FORMAT = 1
+FORMAT = 2
 METADATA_KEY = "darcnn"
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL = "realtime"
@@ -42,6 +42,7 @@ class ModelFile:
             version = int(self.metadata["format"])
             if version <= FORMAT:
                 self.classes = tuple(map(str, self.metadata["classes"]))
+                self.flat_classes = tuple(map(str, self.metadata.get("flat_classes", ())))
                 self.pixel_budget = int(self.metadata["pixel_budget"])
                 self.score_threshold = float(self.metadata["score_threshold"])
         except (DecodeError, KeyError, TypeError, ValueError) as error:

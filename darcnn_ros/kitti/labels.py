@@ -1,7 +1,7 @@
 """KITTI's label and result files."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 
@@ -37,6 +37,22 @@ class Labels:
 
     def select(self, rows: Array) -> "Labels":
         return Labels(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+
+def flat_labels(names: Sequence[str], boxes: Array) -> Labels:
+    """Objects of which only the class and the 2D box are known."""
+    one, three = np.ones(len(names)), np.ones((len(names), 3))
+    return Labels(
+        names=np.array([name.lower() for name in names], dtype=str),
+        truncation=0 * one,
+        occlusion=0 * one,
+        alpha=NO_ANGLE * one,
+        boxes=boxes.reshape(-1, 4),
+        sizes=-three,
+        centres=-1000 * three,
+        yaw=NO_ANGLE * one,
+        scores=math.nan * one,
+    )
 
 
 def read_labels(path: Path, *, need_scores: bool = False) -> Labels:

@@ -150,6 +150,7 @@ def test_a_run_of_format_1_resumes_and_exports(darcnn, kitti, tmp_path):
     stated = checkpoint["recipe"] | {"format": 1}
     assert old.items() <= stated["network"].items()
     del stated["distance_spread"], stated["train"]["frozen_norm_share"]
+    del stated["flat_classes"], stated["train"]["frozen"]
     del stated["data"]["pasted"], stated["data"]["pasted_share"]
     SafeCheckpoints().save_checkpoint(checkpoint | {"recipe": stated}, run / CHECKPOINT)
     save(run / "job.txt", f"# --data {kitti}\n{yaml.safe_dump(stated)}")
@@ -193,7 +194,11 @@ def test_a_recipe_file_states_only_its_changes(tmp_path, form):
         (["realtime", "train.batch=many"], "train.batch"),
         (["realtime", "data.crop=[100,100]"], "multiples of 32"),
         (["realtime", "network.backbone=nonesuch"], "nonesuch"),
-        (["realtime", "train.start_from=realtime", "classes=[Cow]"], "not this recipe's network"),
+        (
+            ["realtime", "train.start_from=realtime", "network.head_channels=8"],
+            "not this recipe's network",
+        ),
+        (["realtime", "train.frozen=[tail]"], "no part called tail"),
     ],
 )
 def test_a_bad_recipe_stops_before_anything_is_written(darcnn, kitti, tmp_path, arguments, cause):

@@ -129,7 +129,9 @@ def export(
     stated = asdict(recipe)
     stated["train"]["start_from"] = Path(recipe.train.start_from).name
     metadata = {
-        "format": model_file.FORMAT,
+        # A release that knows only format 1 would give flat classes invented 3D boxes.
+        "format": model_file.FORMAT if recipe.flat_classes else 1,
+        "flat_classes": recipe.flat_classes,
         "classes": recipe.classes,
         "pixel_budget": recipe.network.pixel_budget,
         "score_threshold": recipe.score_threshold,

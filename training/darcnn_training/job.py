@@ -17,9 +17,12 @@ def job_data(run: Path) -> list[Path]:
     return [Path(line.removeprefix(_DATA)) for line in lines if line.startswith(_DATA)]
 
 
+def is_its_job(run: Path, recipe: Recipe, data: Sequence[Path]) -> bool:
+    """Whether `run` began with just these, in this recipe format or an older one."""
+    same_data = (run / JOB).is_file() and job_data(run) == [folder.resolve() for folder in data]
+    return same_data and load_recipe(str(run / JOB)) == recipe
+
+
 def claim_run(run: Path, recipe: Recipe, data: Sequence[Path]) -> None:
-    """Take `run`, unless another job has it. One written in an older format may be this one."""
-    folders = [folder.resolve() for folder in data]
-    if (run / JOB).is_file() and job_data(run) == folders and load_recipe(str(run / JOB)) == recipe:
-        return
-    claim_folder(run, "".join(f"{_DATA}{folder}\n" for folder in folders) + recipe.to_yaml())
+    if not is_its_job(run, recipe, data):
+        claim_folder(run, "".join(f"{_DATA}{path.resolve()}\n" for path in data) + recipe.to_yaml())

@@ -30,7 +30,7 @@ WEIGHTS = {
 }  # fmt: skip
 
 
-def _mean(values: Tensor, weights: Tensor, dim: tuple[int, ...] | None = None) -> Tensor:
+def weighted_mean(values: Tensor, weights: Tensor, dim: tuple[int, ...] | None = None) -> Tensor:
     return (values * weights).sum(dim) / weights.sum(dim).clamp(min=1)
 
 
@@ -45,8 +45,8 @@ def depth_losses(maps: Maps, batch: Batch) -> dict[str, Tensor]:
     wrong_sky = F.binary_cross_entropy_with_logits(maps.sky, sky.float(), reduction="none")
     labelled = (solid | sky).flatten(1).any(dim=1)
     return {
-        "depth": _mean(_mean(error, solid | sky, (1, 2, 3)), labelled),
-        "sky": _mean(_mean(wrong_sky, solid | sky, (1, 2, 3)), labelled),
+        "depth": weighted_mean(weighted_mean(error, solid | sky, (1, 2, 3)), labelled),
+        "sky": weighted_mean(weighted_mean(wrong_sky, solid | sky, (1, 2, 3)), labelled),
     }
 
 
@@ -77,7 +77,7 @@ def proposal_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
     )
     return {
         "objectness": (focal * taught).sum() / heat.sum().clamp(min=8),
-        "proposal": _mean(miss, weight),
+        "proposal": weighted_mean(miss, weight),
     }
 
 
@@ -101,14 +101,19 @@ def sample_rois(maps: Maps, batch: Batch) -> Tensor:
     return torch.cat([proposals[:, :PROPOSED], extra], dim=1)
 
 
+def match_rois(rois: Tensor, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+    """(B, R) each: the best IoU with an object, whether that is enough, and the object's row."""
+    overlap, match = (pair_iou(rois, batch.boxes) * batch.is_object[:, None]).max(dim=2)
+    return overlap, overlap >= MATCH, match
+
+
 def _laplace(error: Tensor, log_spread: Tensor) -> Tensor:
     log_spread = log_spread.clamp(min=-5)
     return (error.abs() * torch.exp(-log_spread) + log_spread).mean(-1)
 
 
 def roi_losses(found: Objects, rois: Tensor, batch: Batch) -> dict[str, Tensor]:
-    overlap, match = (pair_iou(rois, batch.boxes) * batch.is_object[:, None]).max(dim=2)
-    hit = overlap >= MATCH
+    overlap, hit, match = match_rois(rois, batch)
     target, solid = take(batch.boxes, match), take(batch.solids, match)
     label = torch.where(hit, batch.classes.gather(1, match), found.class_logits.shape[-1] - 1)
     wrong_class = F.cross_entropy(found.class_logits.transpose(1, 2), label, reduction="none")
@@ -125,13 +130,17 @@ def roi_losses(found: Objects, rois: Tensor, batch: Batch) -> dict[str, Tensor]:
         found.distance - distance, found.log_spread
     )
     return {
-        "class": _mean(wrong_class, hit | ~_ignored(rois, batch)),
-        "box": _mean(1 - achieved + (found.deltas - get_deltas(rois, target)).abs().mean(-1), hit),
-        "quality": _mean(quality, overlap >= 0.3),
-        "centre": _mean((found.centre_offsets - offsets).abs().mean(-1), has_3d),
-        "size": _mean((found.log_sizes - log_sizes).abs().mean(-1), has_3d),
-        "heading": _mean((found.headings - encode_heading(alpha[..., 0])).abs().mean(-1), has_3d),
-        "distance": _mean(laplace, has_3d) / 2,
+        "class": weighted_mean(wrong_class, hit | ~_ignored(rois, batch)),
+        "box": weighted_mean(
+            1 - achieved + (found.deltas - get_deltas(rois, target)).abs().mean(-1), hit
+        ),
+        "quality": weighted_mean(quality, overlap >= 0.3),
+        "centre": weighted_mean((found.centre_offsets - offsets).abs().mean(-1), has_3d),
+        "size": weighted_mean((found.log_sizes - log_sizes).abs().mean(-1), has_3d),
+        "heading": weighted_mean(
+            (found.headings - encode_heading(alpha[..., 0])).abs().mean(-1), has_3d
+        ),
+        "distance": weighted_mean(laplace, has_3d) / 2,
     }
 
 

@@ -51,21 +51,24 @@ class Monitor(Callback):
         training.advance()
         self._recent.append(training.latest_losses)
         trainer.should_stop = training.progress >= 1
-        save = trainer.should_stop or time.monotonic() - self._saved > SAVE_SECONDS
+        save = training.agreed(time.monotonic() - self._saved > SAVE_SECONDS) or trainer.should_stop
         if save or len(self._recent) == LOG_STEPS:
-            self._log(trainer.global_step)
+            self._log(trainer)
         self.bar.update(self._task, completed=training.progress)
         if save:
             trainer.save_checkpoint(self.run / CHECKPOINT, weights_only=False)
-            self._write_curves()
-            self._write_samples(training, batch)
+            if trainer.is_global_zero:
+                self._write_curves()
+                self._write_samples(training, batch)
             self._saved = time.monotonic()
 
-    def _log(self, step: int) -> None:
-        means = {
-            name: torch.stack([losses[name] for losses in self._recent]).mean() for name in WEIGHTS
-        }
-        self._recent = []
+    def _log(self, trainer: Trainer) -> None:
+        """The mean losses since the last row, over all processes."""
+        table = torch.stack(
+            [torch.stack([step[name] for name in WEIGHTS]) for step in self._recent]
+        )
+        means = dict(zip(WEIGHTS, trainer.strategy.reduce(table.mean(dim=0)), strict=True))
+        self._recent, step = [], trainer.global_step
         if not (loss := total(means)).isfinite():
             raise InputError(
                 f"{self.run}: training diverged by step {step}; lower train.learning_rate"

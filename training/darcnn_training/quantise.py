@@ -45,7 +45,7 @@ def _trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
     The last layers and the one that reads rays need more than 8 bits. The first is slower in them.
     """
-    nodes, features, of_image = [], set(), {"image"}
+    nodes, features, of_image = [], set[str](), {"image"}
     for node in graph.node:
         if node.op_type != "Shape" and of_image.intersection(node.input):
             of_image.update(node.output)

@@ -58,6 +58,7 @@ class DataRecipe:
 @dataclass
 class TrainRecipe:
     start_from: str
+    frozen: list[str]
     frozen_stride: int
     frozen_depthwise: bool
     frozen_norm_share: float
@@ -75,6 +76,7 @@ class TrainRecipe:
 class Recipe:
     format: int
     classes: list[str]
+    flat_classes: list[str]
     score_threshold: float
     distance_spread: float
     training_data: str
@@ -92,7 +94,7 @@ def _faults(recipe: Recipe) -> list[str]:
     names = {name.lower() for name in recipe.classes}
     rules = {
         f"format {recipe.format} needs a newer darcnn_ros": recipe.format <= FORMAT,
-        "classes must be one or more different names": 0 < len(names) == len(recipe.classes),
+        "classes must be different names": len(names) == len(recipe.classes),
         "distance_spread must be above 0": recipe.distance_spread > 0,
         "network.decoder_channels must list four widths": len(network.decoder_channels) == 4,
         "network.proposals must be 1 to 256": 1 <= network.proposals <= 256,
@@ -114,16 +116,18 @@ def build_recipe(
     values: Mapping[str, Any],
     source: object,
     overrides: Sequence[str] = (),
-    network: NetworkRecipe | None = None,
+    start: ModelFile | None = None,
 ) -> Recipe:
-    """`values` and then `key=value` overrides, laid over the realtime recipe and `network`."""
+    """`values` and then `key=value` overrides, laid over the realtime recipe and `start`'s."""
     if wrong := [override for override in overrides if "=" not in override]:
         raise InputError(f"{wrong[0]}: a recipe override looks like train.batch=16")
+    stated = asdict(model_recipe(start)) if start else {}
+    inherited = {key: stated[key] for key in ("network", "distance_spread") if key in stated}
     try:
         layers = (
             read_yaml(PACKAGED / "realtime.yaml"),
             _FORMAT_1 if values.get("format") == 1 else {},
-            {"network": asdict(network)} if network else {},
+            inherited,
             values,
             OmegaConf.from_dotlist(list(overrides)),
         )
@@ -137,6 +141,13 @@ def build_recipe(
         raise InputError(f"{source}: {'; '.join(faults)}")
     recipe.format = FORMAT
     return recipe
+
+
+def starting_model(recipe: Recipe) -> ModelFile | None:
+    try:
+        return ModelFile(recipe.train.start_from)
+    except InputError:  # No model, or one that only a new run will miss.
+        return None
 
 
 def model_recipe(model: ModelFile) -> Recipe:
@@ -153,8 +164,5 @@ def load_recipe(name_or_file: str, overrides: Sequence[str] = ()) -> Recipe:
         )
     values = {} if name_or_file == "realtime" else read_yaml(path)
     recipe = build_recipe(values, name_or_file, overrides)
-    try:
-        start = ModelFile(recipe.train.start_from)
-    except InputError:  # No model, or one that only a new run will miss.
-        return recipe
-    return build_recipe(values, name_or_file, overrides, model_recipe(start).network)
+    start = starting_model(recipe)
+    return build_recipe(values, name_or_file, overrides, start) if start else recipe

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning import Trainer, seed_everything
+from lightning.fabric.utilities.exceptions import MisconfigurationException
 from rich.progress import Progress, TimeElapsedColumn
 
-from darcnn_ros.errors import InputError
+from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.files import write_file
 from darcnn_training.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
-from darcnn_training.data.frames import hold_in_memory, read_frames, tuning_frames
-from darcnn_training.job import claim_run
+from darcnn_training.data.frames import TrainingFrame, hold_in_memory, read_frames, tuning_frames
+from darcnn_training.inheritance import Memory, fit_to_data, remembered_classes
+from darcnn_training.job import claim_run, is_its_job
 from darcnn_training.module import Training
 from darcnn_training.monitor import Monitor
 from darcnn_training.network.model import DepthAwareRCNN
@@ -22,49 +24,29 @@ from darcnn_training.weights import starting_network
 log = logging.getLogger("darcnn")
 
 
-def train(recipe: Recipe, data: Sequence[Path], run: Path, minutes: float | None = None) -> None:
-    """Train into `run`, going on from its checkpoint if this recipe and data began there."""
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    warnings.filterwarnings("ignore", module="lightning")
-    seed_everything(recipe.train.seed, verbose=False)
+def _frames(recipe: Recipe, data: Sequence[Path]) -> tuple[list[TrainingFrame], list[str]]:
+    """Those to train on, and the stems of those kept for tuning."""
     frames = read_frames(data, recipe.data.split)
     tuning = set(tuning_frames(frames, recipe.data.tuning_frames))
-    frames = [
-        frame for frame in frames if frame not in tuning and (frame.labels or frame.has_depth)
-    ]
+    frames = [f for f in frames if f not in tuning and (f.labels or f.has_depth)]
     if not frames:
         raise InputError(f"{data[0]}: no frame has labels (label_2) or depth (depth_2, velodyne)")
-    with_boxes, with_depth = (
-        sum(f.labels is not None for f in frames),
-        sum(f.has_depth for f in frames),
-    )
     log.info(
         "%d frames: %d with boxes, %d with depth; %d kept for tuning",
         len(frames),
-        with_boxes,
-        with_depth,
+        sum(frame.labels is not None for frame in frames),
+        sum(frame.has_depth for frame in frames),
         len(tuning),
     )
-    if not with_depth:
-        log.warning("No frame has depth_2, velodyne or derived labels: depth will not be usable")
+    return frames, sorted(frame.files.stem for frame in tuning)
 
-    checkpoint = run / CHECKPOINT
-    resuming = checkpoint.is_file()
-    network = DepthAwareRCNN(recipe) if resuming else starting_network(recipe)
-    claim_run(run, recipe, data)
-    if resuming:
-        progress = read_checkpoint(checkpoint)["progress"]
-        if progress >= 1:
-            log.info("%s: this run is complete", run)
-            return
-        log.info("Resuming at %.0f%%", 100 * progress)
-    if tuning:
-        write_file(run / "tuning.txt", "".join(sorted(f"{frame.files.stem}\n" for frame in tuning)))
 
-    hold_in_memory(frames)
-    with Progress(*Progress.get_default_columns(), TimeElapsedColumn()) as bar:
-        trainer = Trainer(
-            devices=1,
+def _trainer(monitor: Monitor, devices: int, nodes: int) -> Trainer:
+    try:
+        return Trainer(
+            devices=devices,
+            num_nodes=nodes,
+            strategy="ddp" if devices * nodes > 1 else "auto",
             max_epochs=-1,
             gradient_clip_val=20,
             logger=False,
@@ -72,9 +54,54 @@ def train(recipe: Recipe, data: Sequence[Path], run: Path, minutes: float | None
             enable_progress_bar=False,
             enable_model_summary=False,
             benchmark=True,
-            callbacks=[Monitor(run, bar)],
+            callbacks=[monitor],
             plugins=[SafeCheckpoints()],
         )
-        trainer.fit(
-            Training(network, recipe, frames, minutes), ckpt_path=checkpoint if resuming else None
-        )
+    except MisconfigurationException as error:
+        raise InputError(f"--devices {devices}: {first_line(error)}") from error
+
+
+def train(
+    recipe: Recipe,
+    data: Sequence[Path],
+    run: Path,
+    minutes: float | None = None,
+    devices: int = 1,
+    nodes: int = 1,
+) -> None:
+    """Train into `run`, going on from its checkpoint if this recipe and data began there.
+
+    With several devices, Lightning runs the whole command again for each of the others.
+    """
+    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+    warnings.filterwarnings("ignore", module="lightning")
+    bar = Progress(*Progress.get_default_columns(), TimeElapsedColumn())
+    trainer = _trainer(Monitor(run, bar), devices, nodes)
+    if not (first := trainer.is_global_zero):
+        log.setLevel(logging.ERROR)
+        bar.disable = True
+    seed_everything(recipe.train.seed, verbose=False)
+    frames, tuning = _frames(recipe, data)
+    if not is_its_job(run, recipe, data):
+        recipe = fit_to_data(recipe, frames)
+
+    checkpoint, remembered = run / CHECKPOINT, remembered_classes(recipe, frames)
+    resuming = checkpoint.is_file()
+    fresh = not resuming or any(remembered)
+    network = starting_network(recipe) if fresh else DepthAwareRCNN(recipe)
+    memory = Memory(network, remembered) if any(remembered) else None
+    training = Training(network, recipe, frames, minutes, memory)
+    if first:
+        claim_run(run, recipe, data)
+    if resuming:
+        progress = read_checkpoint(checkpoint)["progress"]
+        if progress >= 1:
+            log.info("%s: this run is complete", run)
+            return
+        log.info("Resuming at %.0f%%", 100 * progress)
+    if tuning and first:
+        write_file(run / "tuning.txt", "".join(f"{stem}\n" for stem in tuning))
+
+    hold_in_memory(frames, processes=devices)
+    with bar:
+        trainer.fit(training, ckpt_path=checkpoint if resuming else None)

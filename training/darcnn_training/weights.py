@@ -1,9 +1,11 @@
 """Networks with weights in them: from ImageNet, a run or a model file."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from darcnn_ros.engine.model_file import ModelFile, shipped_models
 from darcnn_ros.errors import InputError
@@ -11,12 +13,23 @@ from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipe import Recipe, build_recipe, model_recipe
 
+_CLASSIFIER = "head.flat.2.float32."  # A row a class, and then the background's and the box's.
+
+
+def _for_classes(rows: Tensor, old: Sequence[str], new: Sequence[str]) -> Tensor:
+    """A class that the model knows keeps its row. Another starts as the average object."""
+    known = dict(zip(map(str.lower, old), rows, strict=False))
+    chosen = [known.get(name.lower(), rows[: len(old)].mean(dim=0)) for name in new]
+    return torch.cat([torch.stack(chosen), rows[len(old) :]])
+
 
 def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
     if model.metadata.get("int8"):
         raise InputError(f"{model.path}: an INT8 file is for deployment only; use its float one")
     network = DepthAwareRCNN(recipe)
     stored = {name: torch.tensor(values) for name, values in model.weights().items()}
+    for name in (_CLASSIFIER + part for part in ("weight", "bias") if _CLASSIFIER + part in stored):
+        stored[name] = _for_classes(stored[name], model.classes, recipe.classes)
     wanted = {
         name: value for name, value in network.state_dict().items() if value.is_floating_point()
     }
@@ -25,10 +38,8 @@ def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
         for name, value in wanted.items()
         if name not in stored or stored[name].shape != value.shape
     ]
-    if misfits or list(model.classes) != recipe.classes:
-        raise InputError(
-            f"{model.path}: not this recipe's network: {(misfits or ['its classes'])[0]} differs"
-        )
+    if misfits:
+        raise InputError(f"{model.path}: not this recipe's network: {misfits[0]} differs")
     network.load_state_dict({name: stored[name] for name in wanted}, strict=False)
     return network
 

@@ -17,13 +17,15 @@ import psutil
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import files_by_stem, read_text
+from darcnn_ros.files import files_by_stem, read_lines, read_text
 from darcnn_ros.imagefiles import read_depth, read_image
 from darcnn_ros.kitti.calibration import Calibration
 from darcnn_ros.kitti.labels import DONT_CARE, Labels, read_labels
 from darcnn_ros.kitti.layout import FrameFiles, find_layout, read_drives, read_split, require_layout
 from darcnn_ros.kitti.lidar import measured_depth
+from darcnn_ros.perceiver import uncalibrated
 from darcnn_ros.progress import track
+from darcnn_training.data.coco import CocoImage, find_coco, read_coco
 from darcnn_training.data.surfaces import paint_objects
 
 log = logging.getLogger("darcnn")
@@ -49,17 +51,33 @@ def shrink_depth(depth: Array, size: tuple[int, int]) -> Array:
     return np.divide(total, known, out=np.zeros_like(total), where=known > 0)
 
 
+def _read_labels(path: Path | None) -> tuple[list[str], Labels | None]:
+    """The names as they are spelled, and the labels."""
+    if path is None:
+        return [], None
+    labels, lines = read_labels(path), read_lines(path)
+    for (number, _), (left, top, right, bottom) in zip(lines, labels.boxes, strict=True):
+        if right < left or bottom < top:
+            raise InputError(f"{path}:{number}: its box is not left, top, right, bottom")
+    return [line.split()[0] for _, line in lines], labels
+
+
 class TrainingFrame:
     """A frame on disk. Its text files are read at once, so that bad labels stop a run early."""
 
-    def __init__(self, files: FrameFiles) -> None:
-        if files.calibration is None:
-            raise InputError(f"{files.image}: has no calibration file, which training needs")
-        self.files = files
-        self.calibration = Calibration(files.calibration)
-        offset = self.calibration.offset()
-        labels = read_labels(files.labels) if files.labels else None
-        self.labels = labels and replace(labels, centres=labels.centres + offset)
+    def __init__(self, files: FrameFiles, coco: CocoImage | None = None) -> None:
+        self.files, self._stated_size = files, coco.size if coco else None
+        self.calibration = Calibration(files.calibration) if files.calibration else None
+        self.spellings, self.labels = (
+            (coco.names, coco.labels) if coco else _read_labels(files.labels)
+        )
+        if self.calibration and self.labels:
+            self.labels = replace(
+                self.labels, centres=self.labels.centres + self.calibration.offset()
+            )
+        metric = files.depth or files.lidar or (self.labels and self.labels.has_3d.any())
+        if metric and not self.calibration:
+            raise InputError(f"{files.image}: has no calibration file, which its metres need")
         self.derived_depth: Path | None = None
         self.derived_sky: Path | None = None
         self.held: Example | None = None
@@ -72,10 +90,17 @@ class TrainingFrame:
         if self.held:
             return self.held
         image = read_image(self.files.image)
-        camera = self.calibration.camera(image.shape[1], image.shape[0])
+        height, width = image.shape[:2]
+        if self._stated_size not in (None, (width, height)):
+            stated = "x".join(map(str, self._stated_size or ()))
+            raise InputError(f"{self.files.image}: is {width}x{height}, but labelled as {stated}")
+        if self.calibration is None:  # Boxes need no metres.
+            return Example(image, uncalibrated(image), self.labels, None)
+        camera = self.calibration.camera(width, height)
         return Example(image, camera, self.labels, self._depth(camera) if self.has_depth else None)
 
     def _depth(self, camera: Camera) -> Array:
+        assert self.calibration is not None
         size = (camera.width // DEPTH_SHRINK, camera.height // DEPTH_SHRINK)
         depth = np.zeros(size[::-1], np.float32)
         if self.derived_depth:
@@ -120,14 +145,32 @@ def _split_frames(folder: Path, split: str) -> list[FrameFiles]:
     return [by_stem[stem] for stem in stems]
 
 
+def _coco_frames(path: Path) -> list[TrainingFrame]:
+    """KITTI's `calib` and `depth_2` folders, beside the JSON file, give it metres."""
+    calibrations = files_by_stem(path.parent / "calib", [".txt"])
+    depths = files_by_stem(path.parent / "depth_2", [".png"])
+    frames = []
+    for entry in read_coco(path):
+        stem = entry.path.stem
+        files = FrameFiles(stem, entry.path, calibrations.get(stem), depth=depths.get(stem))
+        frames.append(TrainingFrame(files, entry))
+    return frames
+
+
 def read_frames(folders: Sequence[Path], split: str = "train") -> list[TrainingFrame]:
-    """KITTI folders' frames. An output of `densify` or `teach` labels the folder before it."""
+    """KITTI or COCO frames. An output of `densify` or `teach` labels the folder before it."""
     frames: list[TrainingFrame] = []
     latest: list[TrainingFrame] = []
     for folder in folders:
         depth = files_by_stem(folder / "depth", [".png"])
-        if not depth or find_layout(folder):
-            latest = [TrainingFrame(files) for files in _split_frames(folder, split)]
+        is_kitti = find_layout(folder) is not None
+        coco = None if is_kitti else find_coco(folder)
+        if is_kitti or coco or not depth:
+            latest = (
+                _coco_frames(coco)
+                if coco
+                else [TrainingFrame(files) for files in _split_frames(folder, split)]
+            )
             frames += latest
             continue
         sky = files_by_stem(folder / "sky", [".png"])
@@ -137,6 +180,8 @@ def read_frames(folders: Sequence[Path], split: str = "train") -> list[TrainingF
                 f"{folder}: give these depth labels right after the folder they are for"
             )
         for frame in labelled:
+            if frame.calibration is None:
+                raise InputError(f"{frame.files.image}: has no calibration file, which depth needs")
             frame.derived_depth, frame.derived_sky = (
                 depth[frame.files.stem],
                 sky.get(frame.files.stem),
@@ -144,11 +189,12 @@ def read_frames(folders: Sequence[Path], split: str = "train") -> list[TrainingF
     return frames
 
 
-def hold_in_memory(frames: Sequence[TrainingFrame]) -> None:
+def hold_in_memory(frames: Sequence[TrainingFrame], processes: int = 1) -> None:
     """Decode frames once, for loader processes to share, in up to a third of the free memory."""
     limit = Path("/sys/fs/cgroup/memory.max")  # A container's, which the free memory ignores.
     allowed = read_text(limit).strip() if limit.is_file() else ""
-    room = min(psutil.virtual_memory().available, int(allowed) if allowed.isdigit() else 2**62) // 3
+    room = min(psutil.virtual_memory().available, int(allowed) if allowed.isdigit() else 2**62)
+    room //= 3 * processes
 
     def hold(frame: TrainingFrame) -> None:
         nonlocal room
@@ -171,7 +217,7 @@ def tuning_frames(frames: Sequence[TrainingFrame], wanted: int) -> list[Training
     names: dict[str, Counter[str]] = defaultdict(Counter)
     for frame in frames:
         if frame.labels and (
-            drive := drives_in(frame.files.image.parents[1]).get(frame.files.stem)
+            drive := drives_in(frame.files.image.absolute().parent.parent).get(frame.files.stem)
         ):
             members[drive].append(frame)
             names[drive].update(name for name in frame.labels.names if name != DONT_CARE)

@@ -1,6 +1,7 @@
 # The shipped model. Every other recipe states only what it changes from this one.
 format: 2
 classes: [Car, Van, Truck, Pedestrian, Cyclist]
+flat_classes: []              # Those that get no 3D box. Training sets this from the labels.
 score_threshold: 0.2          # The model file's default.
 distance_spread: 1.0          # Times the uncertainty that it learned, which is too sure on new scenes.
 training_data: KITTI          # This and the licence are written into the model file.
@@ -31,6 +32,7 @@ data:
 
 train:
   start_from: imagenet        # imagenet, random, a backbone's .safetensors, or a model.
+  frozen: []                  # Parts that stay as they started, such as trunk.decoder or head.
   frozen_stride: 4            # The backbone stays as it started down to this stride; 0 for none.
   frozen_depthwise: true      # On a CPU, those few filters' gradients take over a quarter of a step.
   frozen_norm_share: 0.2      # The end of the run, with BatchNorm's statistics fixed: they shake the metres.

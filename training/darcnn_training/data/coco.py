@@ -1,0 +1,117 @@
+"""COCO's JSON: one file of 2D boxes, with its images beside it or in `images/`."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from darcnn_ros.errors import InputError
+from darcnn_ros.files import list_files, read_text
+from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels
+
+_LISTS = ("images", "annotations", "categories")
+
+
+class CocoImage(NamedTuple):
+    path: Path
+    size: tuple[int, int] | None  # As the file states it.
+    names: list[str]  # As they are spelled.
+    labels: Labels
+
+
+def find_coco(path: Path) -> Path | None:
+    """`path` if it is a JSON file, or the one in that folder."""
+    if path.is_file() and path.suffix.lower() == ".json":
+        return path
+    files = list_files(path, [".json"])
+    if len(files) > 1:
+        raise InputError(
+            f"{path}: holds {len(files)} JSON files; give the one to train on as --data"
+        )
+    return files[0] if files else None
+
+
+def _line(text: str, key: str, index: int) -> int:
+    """Where entry `index` of the top-level list `key` begins."""
+    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,:]*")
+
+    def past(at: int) -> int:
+        return next(gap.finditer(text, at)).end()
+
+    at, name = past(text.index("{") + 1), None
+    while name != key:
+        at = past(decoder.raw_decode(text, at)[1]) if name is not None else at
+        name, end = decoder.raw_decode(text, at)
+        at = past(end)
+    at = past(at + 1)
+    for _ in range(index):
+        at = past(decoder.raw_decode(text, at)[1])
+    return text.count("\n", 0, at) + 1
+
+
+def _box(bbox: Any) -> list[float]:
+    """COCO counts from the picture's corner; we count from the first pixel's centre."""
+    if not isinstance(bbox, list) or len(bbox) != 4:
+        raise ValueError("bbox must be [x, y, width, height]")
+    x, y, width, height = map(float, bbox)
+    if not (math.isfinite(x + y + width + height) and min(width, height) >= 0):
+        raise ValueError(f"bbox {bbox} has no size that a box can have")
+    return [x - 0.5, y - 0.5, x + width - 0.5, y + height - 0.5]
+
+
+def _image_path(folder: Path, name: str) -> Path:
+    relative = Path(name.replace("\\", "/"))
+    places = (folder / relative, folder / "images" / relative, folder / "images" / relative.name)
+    if found := next((place for place in places if place.is_file()), None):
+        return found
+    raise ValueError(f"{name} is neither beside this file nor in images/")
+
+
+def read_coco(path: Path) -> list[CocoImage]:
+    """A crowd is neither object nor background. An image with no annotation is background."""
+    text = read_text(path)
+    try:
+        content = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: not JSON: {error.msg}") from error
+    if not isinstance(content, dict) or not all(isinstance(content.get(k), list) for k in _LISTS):
+        raise InputError(f"{path}: not COCO's JSON, which lists {', '.join(_LISTS)}")
+
+    @contextmanager
+    def reading(key: str, index: int) -> Iterator[None]:
+        try:
+            yield
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            cause = f"it has no {error}" if isinstance(error, KeyError) else error
+            place = f"{path}:{_line(text, key, index)}: {key}[{index}]"
+            raise InputError(f"{place}: {cause}") from error
+
+    names, images, objects = {}, {}, defaultdict(list)
+    for index, entry in enumerate(content["categories"]):
+        with reading("categories", index):
+            names[entry["id"]] = entry["name"].strip()
+    for index, entry in enumerate(content["images"]):
+        with reading("images", index):
+            if entry["id"] in images:
+                raise ValueError(f"another image has the id {entry['id']}")
+            size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
+            images[entry["id"]] = (_image_path(path.parent, entry["file_name"]), size)
+    for index, entry in enumerate(content["annotations"]):
+        with reading("annotations", index):
+            for key, known in (("image_id", images), ("category_id", names)):
+                if entry[key] not in known:
+                    raise ValueError(f"its {key} {entry[key]!r} is not listed")
+            name = DONT_CARE if entry.get("iscrowd") else names[entry["category_id"]]
+            objects[entry["image_id"]].append((name, _box(entry["bbox"])))
+
+    result = []
+    for key, (image, size) in images.items():
+        spelled, boxes = [name for name, _ in objects[key]], [box for _, box in objects[key]]
+        result.append(CocoImage(image, size, spelled, flat_labels(spelled, np.array(boxes))))
+    return result

@@ -1,0 +1,106 @@
+"""Fits a recipe to its data, and keeps what a starting model knows and the data does not teach."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from darcnn_ros.errors import InputError
+from darcnn_ros.kitti.labels import DONT_CARE
+from darcnn_training.data.batch import Batch
+from darcnn_training.data.frames import TrainingFrame
+from darcnn_training.losses import match_rois, weighted_mean
+from darcnn_training.network.layers import on_device
+from darcnn_training.network.model import DepthAwareRCNN
+from darcnn_training.network.roi_head import Objects
+from darcnn_training.recipe import Recipe, starting_model
+
+log = logging.getLogger("darcnn")
+# All that depth depends on, and all that detections do but for the depth map.
+DEPTH_PARTS = ["trunk.backbone", "trunk.decoder"]
+DETECTOR_PARTS = [
+    "trunk.backbone", "trunk.decoder.u1", "trunk.decoder.u2", "trunk.decoder.rays",
+    "trunk.pyramid", "trunk.proposer", "head",
+]  # fmt: skip
+
+
+def _with_3d_labels(frames: Sequence[TrainingFrame]) -> set[str]:
+    return {name for f in frames if f.labels for name in f.labels.names[f.labels.has_3d]}
+
+
+def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
+    """`recipe` with its classes, those of them that can have no 3D box, and what stays frozen."""
+    start, classes, frozen = starting_model(recipe), recipe.classes, recipe.train.frozen
+    has_boxes = any(frame.labels for frame in frames)
+    if not classes and start and not has_boxes:
+        classes = list(start.classes)
+    elif not classes:
+        ignored = {DONT_CARE, *map(str.lower, recipe.data.ignored)}
+        spellings = {name.lower(): name for frame in frames[::-1] for name in frame.spellings}
+        classes = [spellings[name] for name in sorted(spellings.keys() - ignored)]
+        if not classes:
+            raise InputError(f"{frames[0].files.image.parent}: its labels name no class")
+        log.info("Classes: %s", ", ".join(classes))
+
+    solid = _with_3d_labels(frames) | ({"car"} if recipe.data.rendered_share else set())
+    if start:
+        solid |= {name.lower() for name in start.classes if name not in start.flat_classes}
+    if flat := [name for name in classes if name.lower() not in solid]:
+        log.info("With no 3D labels, these get 2D boxes only: %s", ", ".join(flat))
+
+    if not any(frame.has_depth for frame in frames):
+        if start:
+            log.info("No frame has depth, so the backbone and the depth stay as they are")
+            frozen = sorted({*frozen, *DEPTH_PARTS})
+        else:
+            log.warning(
+                "No frame has depth_2, velodyne or derived labels: depth will not be usable"
+            )
+    elif start and not has_boxes:
+        log.info("No frame has boxes, so the detector stays as it is")
+        frozen = sorted({*frozen, *DETECTOR_PARTS})
+    train = replace(recipe.train, frozen=frozen)
+    return replace(recipe, classes=classes, flat_classes=flat, train=train)
+
+
+def remembered_classes(recipe: Recipe, frames: Sequence[TrainingFrame]) -> list[bool]:
+    """For each class, whether only the starting model knows its 3D boxes."""
+    labelled = _with_3d_labels(frames)
+    boxed = {name for frame in frames if frame.labels for name in frame.labels.names}
+    from_model = starting_model(recipe) is not None
+    return [
+        from_model and name.lower() in boxed - labelled and name not in recipe.flat_classes
+        for name in recipe.classes
+    ]
+
+
+class Memory:
+    """The starting network. Its 3D boxes stand in for labels, or 2D training would spoil them."""
+
+    def __init__(self, network: DepthAwareRCNN, classes: Sequence[bool]) -> None:
+        self.network = copy.deepcopy(network).eval().requires_grad_(False)
+        self._classes = [float(remembered) for remembered in classes]
+
+    def loss(self, found: Objects, rois: Tensor, batch: Batch) -> Tensor:
+        with torch.no_grad():
+            before = self.network.head(
+                self.network.trunk(batch.images, batch.rays), batch.rays, rois
+            )
+        _, hit, match = match_rois(rois, batch)
+        label = batch.classes.gather(1, match).clamp(min=0)
+        weights = {
+            "centre_offsets": 2,
+            "log_sizes": 3,
+            "headings": 1,
+            "distance": 6,
+            "log_spread": 0.3,
+        }
+        drift = sum(
+            weight * (getattr(found, name) - getattr(before, name)).abs().mean(-1)
+            for name, weight in weights.items()
+        )
+        assert isinstance(drift, Tensor)
+        return weighted_mean(drift, hit * on_device(self._classes, rois.device)[label])

@@ -1,0 +1,20 @@
+# The shipped model, taught your own data. See docs/finetuning.md.
+format: 2
+classes: []                   # Those that the labels name.
+training_data: KITTI, and then other data
+
+data:
+  tuning_frames: 0
+  ignored: [DontCare]
+  class_odds: {Car: 1, Truck: 1, Pedestrian: 1, Cyclist: 1}
+  depth_only_share: 0.3
+  rendered_share: 0
+  pasted_share: 0
+
+train:
+  start_from: realtime
+  steps: 2000
+  learning_rate: 0.0005
+  backbone_rate: 0.2
+  frozen_norm_share: 1        # A few pictures would give poor statistics.
+  compile: false
