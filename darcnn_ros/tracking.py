@@ -16,6 +16,7 @@ from darcnn_ros.camera import Camera
 from darcnn_ros.scene import Detection, Scene, Track, covariances
 
 PATIENCE = 0.8  # Seconds that an unseen object keeps its id.
+LONGEST_GAP = 2.0  # Seconds between frames. After more, nothing is where it was.
 USUAL_STEP = 0.1  # Seconds between frames whose stamps are the same.
 # A track is confirmed once its scores, each less the doubt, add up to this.
 CONFIRMING, DOUBT = 0.3, 0.35
@@ -111,9 +112,8 @@ class _Tracks:
             found["lead"] = [detection.score for detection in detections]
             found["evidence"] = found["lead"] - DOUBT
             found["box"] = [detection.box for detection in detections]
-        if self._metric and (
-            solids := [detection.box3d for detection in detections if detection.box3d]
-        ):
+        solids = [detection.box3d for detection in detections if detection.box3d]
+        if self._metric and solids:
             found["state"][:, :3] = [box.center for box in solids]
             found["covariance"][:, :3, :3] = covariances(solids)
             self._forget_velocities(found)
@@ -231,7 +231,7 @@ class Tracker:
         motion = None
         if pose is not None and self._pose is not None:
             motion = cv2.invert(np.asarray(pose, float))[1] @ self._pose
-        broken = not 0 <= seconds <= 10 * PATIENCE or size != self._size
+        broken = not 0 <= seconds <= LONGEST_GAP or size != self._size
         self._stamp, self._size, self._pose = stamp, size, pose
 
         detections = list(scene.detections)

@@ -29,9 +29,8 @@ class Pipeline:
         self._feed, self._perceiver, self._outputs = feed, perceiver, outputs
         self._health, self._score = health, score
         self._running, self._sending = True, threading.Lock()
-        self._busy: tuple[tuple[bytes, str], float] | None = (
-            None  # Its fault if it lasts; since when.
-        )
+        # The fault that the worker's task is if it lasts, and when it began.
+        self._busy: tuple[tuple[bytes, str], float] | None = None
         self._worker = threading.Thread(target=self._work, name=THREAD, daemon=True)
         self._worker.start()
 

@@ -30,7 +30,7 @@ def _spread(items: Sequence[T], count: int) -> Sequence[T]:
 
 
 def _inputs(frames: Sequence[TrainingFrame], pixel_budget: int) -> Iterator[tuple[Array, Array]]:
-    for frame in track(frames, "Calibrating", len(frames)):
+    for frame in frames:
         example = frame.load()
         view = View(example.camera, pixel_budget)
         yield view.fit(example.image), view.rays
@@ -70,7 +70,7 @@ def export_int8(content: bytes, frames: Sequence[TrainingFrame], out: Path) -> s
         plain.write_bytes(content)
         model = ModelFile(plain)
         inputs = _inputs(_spread(frames, CALIBRATION_FRAMES), model.pixel_budget)
-        small.write_bytes(quantise(model, inputs))
+        small.write_bytes(quantise(model, list(inputs)))
         before, after = _score(plain, scored), _score(small, scored)
         write_file(out, small.read_bytes())
     rows = [

@@ -5,7 +5,7 @@ decoder's outputs in float. Half of the layers then fail to fuse.
 """
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,13 +18,15 @@ from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
 from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.engine.specialise import fold
 
-CLIPPED = 2e-5  # The share of a layer's values that may lie past its range.
+CLIPPED = 1e-5  # The share of a layer's values that may lie past its range.
+EQUALISED = 0.6  # At 1 the channels would be even, but the filters that read them most uneven.
 _BETWEEN = ("Add", "Concat", "Relu", "Resize")  # What joins one convolution to the next.
 
 
 class Range(NamedTuple):
     reach: float
     means: Array  # By channel.
+    peaks: Array  # Likewise.
 
 
 def _folded(model: ModelFile) -> onnx.ModelProto:
@@ -61,22 +63,71 @@ def _values_read(node: onnx.NodeProto) -> list[str]:
 
 
 def _ranges(
-    proto: onnx.ModelProto, names: list[str], inputs: Iterable[tuple[Array, Array]]
+    proto: onnx.ModelProto, names: list[str], inputs: Sequence[tuple[Array, Array]]
 ) -> dict[str, Range]:
     probe = onnx.load_model_from_string(proto.SerializeToString())
     probe.graph.ClearField("output")
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    engine, reaches, means = CpuEngine(probe.SerializeToString()), [], []
+    engine, reaches, channels = CpuEngine(probe.SerializeToString()), [], []
     for frame in inputs:
         outputs = engine.run(*frame)
         reaches.append([np.quantile(np.abs(v.ravel()[::7]), 1 - CLIPPED) for v in outputs])
-        means.append([values.mean(axis=(1, 2)) for values in outputs])
+        channels.append([(v.mean(axis=(1, 2)), np.abs(v).max(axis=(1, 2))) for v in outputs])
     return {
-        name: Range(max(float(reach), 1e-6), np.mean(mean, axis=0))
-        for name, reach, mean in zip(
-            names, np.quantile(reaches, 0.9, axis=0), zip(*means, strict=True), strict=True
+        name: Range(max(float(reach), 1e-6), *np.mean(seen, axis=0))
+        for name, reach, seen in zip(
+            names, np.quantile(reaches, 0.9, axis=0), zip(*channels, strict=True), strict=True
         )
     }
+
+
+def _channels(graph: onnx.GraphProto) -> tuple[dict[str, Array], set[int]]:
+    """Numbers for each feature map's channels, shared by those that must be scaled together.
+
+    Also the numbers of those that cannot be, since something other than a convolution reads them.
+    """
+    widths = {tensor.name: tensor.dims[:1] for tensor in graph.initializer}
+    numbers: dict[str, Array] = {}
+    fixed, count = [], 0
+    for node in graph.node:
+        parts = [numbers[name] for name in node.input if name in numbers]
+        if node.op_type == "Conv":
+            (width,) = widths[node.input[1]]
+            numbers[node.output[0]], count = count + np.arange(width), count + width
+        elif node.op_type in _BETWEEN and len(parts) == len(_values_read(node)):
+            numbers[node.output[0]] = np.concatenate(
+                parts if node.op_type == "Concat" else parts[:1]
+            )
+            if node.op_type == "Add":
+                merged = np.arange(count)
+                merged[parts[1]] = parts[0]
+                numbers = {name: merged[values] for name, values in numbers.items()}
+        elif node.op_type != "Shape":
+            fixed += [name for name in node.input if name in numbers]
+    return numbers, {number for name in fixed for number in numbers[name].tolist()}
+
+
+def _equalise(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
+    """Even out the channels that will share a scale. The graph computes what it did."""
+    (numbers, fixed), tensors = _channels(graph), {t.name: t for t in graph.initializer}
+    sizes = np.zeros(1 + max(values.max() for values in numbers.values()), np.float32)
+    for name in ranges.keys() & numbers.keys():
+        peaks = ranges[name].peaks
+        np.maximum.at(sizes, numbers[name], peaks.clip(min=0.2 * peaks.mean()))
+    sizes[sizes == 0] = sizes[list(fixed)] = 1
+    sizes **= EQUALISED
+    for node in graph.node:
+        for place, name in enumerate(node.input[1:] if node.op_type == "Conv" else ()):
+            values = (numpy_helper.to_array(tensors[name]).T / sizes[numbers[node.output[0]]]).T
+            if place == 0 and node.input[0] in numbers:
+                values = values * _by_filter(sizes[numbers[node.input[0]]], values)[..., None, None]
+            tensors[name].CopyFrom(numpy_helper.from_array(values, name))
+
+
+def _by_filter(by_channel: Array, filters: Array) -> Array:
+    """(outputs, inputs of each): the values of the channels that each filter reads."""
+    groups = by_channel.reshape(-1, filters.shape[1])
+    return np.repeat(groups, len(filters) // len(groups), axis=0)
 
 
 def _quantise_filters(
@@ -87,7 +138,7 @@ def _quantise_filters(
     scales = np.abs(filters).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-7) / 127
     steps = np.rint(filters / scales)
     lost = (filters - steps * scales).sum(axis=(2, 3))
-    seen = np.repeat(means.reshape(-1, lost.shape[1]), len(lost) * lost.shape[1] // len(means), 0)
+    seen = _by_filter(means, filters)
     bias = constants[node.input[2]] if node.input[2:] else 0
     parts = {
         f"{name}:filters": steps.astype(np.int8),
@@ -124,12 +175,14 @@ def _insert(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
     graph.CopyFrom(helper.make_graph(nodes, graph.name, graph.input, graph.output, kept))
 
 
-def quantise(model: ModelFile, inputs: Iterable[tuple[Array, Array]]) -> bytes:
+def quantise(model: ModelFile, inputs: Sequence[tuple[Array, Array]]) -> bytes:
     """`inputs` are images and rays to measure each layer's range on."""
     proto = _folded(model)
     trunk = _trunk(proto.graph)
     touched = {name for node in trunk for name in (*_values_read(node), node.output[0])}
     fused = {node.input[0] for node in trunk if node.op_type == "Relu"}
-    _insert(proto.graph, _ranges(proto, sorted(touched - fused), inputs))
+    names = sorted(touched - fused)
+    _equalise(proto.graph, _ranges(proto, names, inputs))
+    _insert(proto.graph, _ranges(proto, names, inputs))
     helper.set_model_props(proto, {METADATA_KEY: json.dumps(model.metadata | {"int8": True})})
     return proto.SerializeToString()
