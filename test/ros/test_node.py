@@ -1,3 +1,4 @@
+import runpy
 import signal
 import sys
 from pathlib import Path
@@ -198,6 +199,19 @@ def test_the_launch_file(ros, drive):
     )
     ros.listen({"/darcnn/detections_3d": Detection3DArray})
     ros.wait(lambda: any(message.detections for message in ros.heard["/darcnn/detections_3d"]))
+
+
+def test_launch_gives_each_camera_its_own_arguments_and_respects_a_users_transports():
+    pytest.importorskip("launch_ros")
+    launch = runpy.run_path(str(ROOT / "launch/detect.launch.py"))
+    given = {name: default for name, (default, _) in launch["ARGUMENTS"].items()}
+    each = launch["cameras"](given | {"namespace": "front, rear", "gpu": "0,1", "backend": "cpu"})
+    assert [(one["image"], one["gpu"], one["backend"]) for one in each] == [
+        ("/front/image_raw", "0", "cpu"),
+        ("/rear/image_raw", "1", "cpu"),
+    ]
+    assert Path(*launch["transport"]({"ROS_LOCALHOST_ONLY": "0"}).values()).is_file()
+    assert not launch["transport"]({"ROS_LOCALHOST_ONLY": "1"})
 
 
 def test_the_shipped_transport_profile_carries_best_effort_images(ros, tmp_path, monkeypatch):

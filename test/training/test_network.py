@@ -5,10 +5,15 @@ import torchvision
 
 from darcnn_ros.engine.outputs import Objects
 from darcnn_ros.engine.parity import fixed_input
+from darcnn_training import losses
+from darcnn_training.data.batch import Batch
+from darcnn_training.data.frames import read_frames
+from darcnn_training.data.stream import BatchStream
 from darcnn_training.network.boxes import apply_deltas, centre_size, get_deltas, pair_iou, survivors
 from darcnn_training.network.fixed_gates import fix_gates
 from darcnn_training.network.layers import timm_features
 from darcnn_training.network.model import DepthAwareRCNN
+from darcnn_training.network.proposals import read_cells
 from darcnn_training.network.roi_align import roi_align
 from darcnn_training.network.roi_head import encode_heading
 from darcnn_training.recipe import load_recipe
@@ -100,3 +105,19 @@ def test_fixing_the_gates_keeps_the_features_of_the_picture_that_set_them():
     fix_gates(backbone, image)
     assert not [name for name, _ in backbone.named_parameters() if ".se." in name]
     torch.testing.assert_close(backbone(image), before, atol=1e-4, rtol=1e-3)
+
+
+def test_a_step_never_waits_for_its_device(kitti):
+    """Tensors on the meta device have no values, so anything that reads one back would fail."""
+    recipe = load_recipe("realtime", ["train.batch=2", "data.crop=[256,128]"])
+    batch = next(iter(BatchStream(read_frames([kitti]), recipe, [0])))
+    batch, network = Batch(*(part.to("meta") for part in batch)), DepthAwareRCNN(recipe).to("meta")
+    maps = network.trunk(batch.images, batch.rays)
+    rois = losses.sample_rois(maps, batch)
+    parts = losses.depth_losses(maps, batch) | losses.proposal_losses(
+        read_cells(maps.proposals), batch
+    )
+    losses.total(
+        parts | losses.roi_losses(network.head(maps, batch.rays, rois), rois, batch)
+    ).backward()
+    assert all(weight.grad is not None for weight in network.parameters())
