@@ -160,10 +160,10 @@ def overload(
 
 
 @app.command()
-def soak(path: Path | None = None, frames: int = 20_000) -> None:
-    """Resident memory as frames go by. The shipped network on a small view keeps it short."""
-    model, graph = ModelFile(), ModelFile().graph()
-    small = model.metadata | {"pixel_budget": 384 * 128}
+def soak(path: Path | None = None, model: options.Model = "realtime", frames: int = 20_000) -> None:
+    """Resident memory as frames go by. A small view keeps it short."""
+    graph = ModelFile(model).graph()
+    small = ModelFile(model).metadata | {"pixel_budget": 384 * 128}
     onnx.helper.set_model_props(graph, {METADATA_KEY: json.dumps(small)})
     topics = MAIN | {"points": PointCloud2, "markers": MarkerArray, "overlay": Image}
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
