@@ -15,7 +15,9 @@ from darcnn_ros.kitti.overlaps import pair_up
 from darcnn_ros.scene import covariances
 from darcnn_ros.sources import SourceOptions, open_source
 
-WANTED = 0.94  # The middle of the 90 to 98% that counts as honest.
+# The top of the 90 to 98% that counts as honest: the tuning drives are few, and much like the
+# training ones, so on other roads the share only falls.
+WANTED = 0.98
 
 
 def main(folder: Path, split: options.Split = None, model: options.Model = "realtime") -> None:
@@ -36,9 +38,9 @@ def main(folder: Path, split: options.Split = None, model: options.Model = "real
         centres, true = pairs.found.centres[row], pairs.truth.centres[label]
         along = np.abs(centres[:, 2] - true[:, 2]) / np.sqrt(spreads[row, 2, 2])
         # Across the ray: what is left of x once the distance is put right.
-        slope = centres[:, 0] / centres[:, 2]
+        slope = spreads[row, 0, 2] / spreads[row, 2, 2]
         sigma = np.sqrt(spreads[row, 0, 0] - slope**2 * spreads[row, 2, 2])
-        across = np.abs(slope * true[:, 2] - true[:, 0]) / sigma
+        across = np.abs((centres - true)[:, 0] - slope * (centres - true)[:, 2]) / sigma
         print(
             f"{name}: {len(row)} moderate labels; within two sigma:"
             f" distance {np.mean(along < 2):.1%}, sideways {np.mean(across < 2):.1%}."

@@ -19,7 +19,7 @@ PATIENCE = 0.8  # Seconds that an unseen object keeps its id.
 LONGEST_GAP = 2.0  # Seconds between frames. After more, nothing is where it was.
 USUAL_STEP = 0.1  # Seconds between frames whose stamps are the same.
 # A track is confirmed once its scores, each less the doubt, add up to this.
-CONFIRMING, DOUBT = 0.3, 0.35
+CONFIRMING, DOUBT = 0.6, 0.45
 LONGEST_LEAD = 3.0  # The most that its past counts for, as a sum of scores.
 SETTLED = 3  # Sightings before a velocity is given.
 # Standard deviations along x, y and z: m/s of a new track, and m/s gained in a second.

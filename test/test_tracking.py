@@ -102,7 +102,7 @@ def test_time_that_goes_back_starts_new_tracks_and_no_time_gives_no_velocity():
 
 
 def test_a_doubtful_object_is_confirmed_by_being_seen_again():
-    tracks = follow([[seen((0, 1, 20), score=0.45)]] * 5)
+    tracks = follow([[seen((0, 1, 20), score=0.6)]] * 5)
     assert (tracks[0][0].confirmed, tracks[-1][0].confirmed) == (False, True)
 
 
@@ -120,7 +120,7 @@ def test_detect_writes_kitti_tracks_for_a_sequence(darcnn, drive, tmp_path):
         for line in (tmp_path / f"out/tracks/{drive.name}.txt").read_text().splitlines()
     ]
     assert {len(row) for row in rows} == {18}
-    assert {int(row[0]) for row in rows} == {0, 1, 2, 3}
-    assert [row[0] for row in rows if row[1] == "1"] == ["0", "1", "2", "3"]
-    first = read_labels(min((tmp_path / "out/labels").iterdir()))
-    assert list(map(float, rows[0][6:10])) == first.boxes[0].tolist()
+    assert {int(row[0]) for row in rows} == {1, 2, 3}  # One sighting confirms nothing.
+    assert [row[0] for row in rows if row[1] == "1"] == ["1", "2", "3"]
+    second = read_labels(sorted((tmp_path / "out/labels").iterdir())[1])
+    assert list(map(float, rows[0][6:10])) in second.boxes.tolist()
