@@ -36,7 +36,7 @@ def class_colour(label: str) -> Colour:
 
 
 def caption(detection: Detection) -> str:
-    name = f"{detection.label} #{detection.track.id}" if detection.track else detection.label
+    name = f"{detection.label} #{detection.track.id}:" if detection.track else detection.label
     box = detection.tracked_box3d()
     return f"{name} {box.center[2]:.0f} m" if box else f"{name} {detection.score:.0%}"
 

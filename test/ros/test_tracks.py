@@ -53,7 +53,7 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
     assert name == solid.detections[0].id == tracks.joint_names[0]
     assert (objects, tracks.header.frame_id) == (None, "front_optical")
     assert xyz(tracks.twist[0].linear) == pytest.approx((0, 0, 0), abs=0.5)
-    assert f"Car #{name} " in markers.markers[2].text
+    assert f"Car #{name}: " in markers.markers[2].text
     assert markers.markers[2].text.endswith("m/s relative")
     assert ros.reported("velocities").startswith("relative to the camera")
 
