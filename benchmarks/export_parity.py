@@ -17,7 +17,7 @@ from darcnn_ros.sources import SourceOptions, open_source
 from darcnn_training.weights import trained_network
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class InPyTorch(Backend):
     network: torch.nn.Module
 
@@ -34,7 +34,9 @@ class InPyTorch(Backend):
 def main(run: Path, model: Path, objects: Path, split: Path) -> None:
     scores = []
     for backend in (
-        InPyTorch("pytorch", "FP32", trained_network(run)[0].to(memory_format=torch.channels_last)),
+        InPyTorch(
+            "pytorch", "FP32", network=trained_network(run)[0].to(memory_format=torch.channels_last)
+        ),
         "auto",
     ):
         with tempfile.TemporaryDirectory() as folder:
