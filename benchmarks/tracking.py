@@ -17,10 +17,10 @@ import typer
 from trackers import ByteTrackTracker
 
 from darcnn_ros import Perceiver, Scene, Track, Tracker
+from darcnn_ros.boxes import box_iou
 from darcnn_ros.cli import options
 from darcnn_ros.kitti.labels import format_tracks
 from darcnn_ros.sources import Frame, open_source
-from darcnn_ros.tracking import box_iou
 
 Clip = list[tuple[Frame, Scene]]
 

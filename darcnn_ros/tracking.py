@@ -12,6 +12,7 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.boxes import box_iou
 from darcnn_ros.camera import Camera
 from darcnn_ros.scene import Detection, Scene, Track, covariances
 
@@ -34,14 +35,6 @@ _TRACK = np.dtype([
     ("evidence", float), ("lead", float),
     ("box", float, 4), ("drift", float, 4), ("state", float, 6), ("covariance", float, (6, 6)),
 ])  # fmt: skip
-
-
-def box_iou(a: Array, b: Array) -> Array:
-    """(N, M) of (N, 4) and (M, 4)."""
-    shared = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
-    both = shared.clip(min=0).prod(axis=-1)
-    area_a, area_b = ((boxes[:, 2:] - boxes[:, :2]).prod(axis=-1) for boxes in (a, b))
-    return both / (np.abs(area_a[:, None]) + area_b - both + 1e-9)
 
 
 def _diagonal(variances: Array) -> Array:

@@ -23,9 +23,8 @@ class CpuEngine:
         # Idle threads would otherwise spin between frames, on the cores that read and publish them.
         options.add_session_config_entry("session.force_spinning_stop", "1")
         options.add_session_config_entry("session.intra_op.spin_duration_us", "100")
-        if not any(
-            map(cv2.checkHardwareSupport, _VNNI)
-        ):  # The fast INT8 sums would overflow on x86.
+        # Without VNNI, the fast INT8 sums would overflow on x86.
+        if not any(map(cv2.checkHardwareSupport, _VNNI)):
             options.add_session_config_entry("session.x64quantprecision", "1")
         self.session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._names = [tensor.name for tensor in self.session.get_inputs()]

@@ -39,6 +39,12 @@ class Labels:
         return Labels(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
+def join_labels(parts: Sequence[Labels]) -> Labels:
+    return Labels(
+        *(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Labels))
+    )
+
+
 def flat_labels(names: Sequence[str], boxes: Array) -> Labels:
     """Objects of which only the class and the 2D box are known."""
     one, three = np.ones(len(names)), np.ones((len(names), 3))

@@ -1,13 +1,14 @@
 """Every label beside every detection of its frame, with their overlaps."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 
 import numpy as np
 import shapely
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.kitti.labels import Labels
+from darcnn_ros.boxes import shared_area
+from darcnn_ros.kitti.labels import Labels, join_labels
 from darcnn_ros.scene import box_corners
 
 
@@ -24,19 +25,8 @@ class Pairs:
     inside: Array  # (P,) the share of the detection's 2D box that lies in the label's
 
 
-def _joined(frames: Sequence[Labels]) -> Labels:
-    return Labels(
-        *(np.concatenate([getattr(f, field.name) for f in frames]) for field in fields(Labels))
-    )
-
-
 def _ratio(part: Array, whole: Array) -> Array:
     return np.asarray(np.divide(part, whole, out=np.zeros_like(part), where=whole > 0))
-
-
-def _shared_area(a: Array, b: Array) -> Array:
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return np.asarray(sides.clip(min=0).prod(axis=-1))
 
 
 def _may_touch(truth: Labels, found: Labels) -> Array:
@@ -44,7 +34,7 @@ def _may_touch(truth: Labels, found: Labels) -> Array:
     apart = np.linalg.norm(truth.centres[:, None, ::2] - found.centres[:, ::2], axis=-1)
     truth_reach, found_reach = (np.hypot(*side.sizes[:, :2].T) / 2 for side in (truth, found))
     near = (apart < truth_reach[:, None] + found_reach) & truth.has_3d[:, None] & found.has_3d
-    return np.asarray(near | (_shared_area(truth.boxes[:, None], found.boxes) > 0))
+    return np.asarray(near | (shared_area(truth.boxes[:, None], found.boxes) > 0))
 
 
 def _footprints(labels: Labels) -> Array:
@@ -58,9 +48,9 @@ def pair_up(truth_frames: Sequence[Labels], found_frames: Sequence[Labels]) -> P
         touching.append(np.argwhere(_may_touch(*frame)) + first)
         first += [len(side.names) for side in frame]
     i, j = np.concatenate(touching).T
-    truth, found = _joined(truth_frames), _joined(found_frames)
+    truth, found = join_labels(truth_frames), join_labels(found_frames)
     a, b = truth.boxes[i], found.boxes[j]
-    shared, area_a, area_b = _shared_area(a, b), _shared_area(a, a), _shared_area(b, b)
+    shared, area_a, area_b = shared_area(a, b), shared_area(a, a), shared_area(b, b)
 
     solid = truth.has_3d[i] & found.has_3d[j]
     ground = np.zeros(len(i))

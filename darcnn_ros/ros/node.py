@@ -66,10 +66,8 @@ class Detector(LifecycleNode):
         except Exception as error:  # rclpy would swallow it without a word.
             self._failure = describe(error)
             return FAILURE
-        self._parts, self._failure = (
-            (feed, perceiver, Outputs(self, self._health, self._lookup)),
-            "",
-        )
+        self._parts = (feed, perceiver, Outputs(self, self._health, self._lookup))
+        self._failure = ""
         return SUCCESS
 
     def on_activate(self, state: LifecycleState) -> TransitionCallbackReturn:
@@ -122,17 +120,16 @@ class Detector(LifecycleNode):
         self._health.publish(facts)
 
 
-def main(lookup: Lookup | None = None) -> None:
+def main() -> None:
     reuse_freed_memory()
     with ros_running() as stop:
         try:
-            node = Detector(lookup)
+            node = Detector()
         except (InputError, ParameterException) as error:
             sys.exit(f"darcnn: {error}")
         gc.freeze()  # Otherwise each full collection walks every module, and a frame waits.
-        sys.setswitchinterval(
-            0.0002
-        )  # A busy executor would hold up the other threads 5 ms a time.
+        # A busy executor would hold up the other threads 5 ms a time.
+        sys.setswitchinterval(0.0002)
         executor = SingleThreadedExecutor()
         executor.add_node(node)
         while not stop.is_set():

@@ -7,12 +7,12 @@ import torch
 import yaml
 
 from darcnn_ros import Perceiver
+from darcnn_ros.boxes import box_iou
 from darcnn_ros.engine.cpu import cpu_engine
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.parity import disagreement, fixed_input
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
-from darcnn_ros.tracking import box_iou
 from darcnn_training import module, monitor
 from darcnn_training.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
 from darcnn_training.recipe import load_recipe

@@ -52,11 +52,13 @@ def _score(path: Path, frames: Sequence[TrainingFrame]) -> dict[str, float]:
             found = np.nan_to_num(found, posinf=0)
             errors.append(depth_errors(found, example.depth, garg_crop=has_kitti_shape(found)))
     figures = {}
-    for name, rule in RULES.items() if truths else ():
-        scored = score_class(pair_up(truths, founds), name, 0)
-        for measure in (f"2d@{rule.iou}", f"3d@{rule.loose_iou}"):
-            if scored["moderate_labels"] and measure in scored["ap"]:
-                figures[f"{name} AP {measure}"] = scored["ap"][measure]["R40"]["moderate"]
+    if truths:
+        pairs = pair_up(truths, founds)
+        for name, rule in RULES.items():
+            scored = score_class(pairs, name, 0)
+            for measure in (f"2d@{rule.iou}", f"3d@{rule.loose_iou}"):
+                if scored["moderate_labels"] and measure in scored["ap"]:
+                    figures[f"{name} AP {measure}"] = scored["ap"][measure]["R40"]["moderate"]
     if any(errors):
         figures["AbsRel"] = float(np.mean([error["abs_rel"] for error in errors if error]))
     return figures

@@ -35,9 +35,8 @@ def _folded(model: ModelFile) -> onnx.ModelProto:
     nodes = proto.graph.node
     normalised = {n.input[0]: n.output[0] for n in nodes if n.op_type == "BatchNormalization"}
     for node in nodes:
-        if (
-            node.op_type == "Shape"
-        ):  # Between a convolution and its BatchNorm, it stops their fusion.
+        # Between a convolution and its BatchNorm, it stops their fusion.
+        if node.op_type == "Shape":
             node.input[0] = normalised.get(node.input[0], node.input[0])
     return onnx.load_model_from_string(fold(proto.SerializeToString(), {}))
 

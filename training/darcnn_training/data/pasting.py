@@ -9,7 +9,7 @@ import math
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import cv2
@@ -17,9 +17,9 @@ import numpy as np
 from numpy.random import Generator
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.boxes import box_iou, shared_area
 from darcnn_ros.errors import InputError
-from darcnn_ros.kitti.labels import Labels
-from darcnn_ros.tracking import box_iou
+from darcnn_ros.kitti.labels import Labels, join_labels
 from darcnn_training.data.frames import Example, TrainingFrame
 from darcnn_training.network.trunk import DEPTH_STRIDE
 
@@ -94,8 +94,7 @@ def stand(crop: Example, cutout: Cutout, rng: Generator) -> tuple[Array, float] 
     cells = box // DEPTH_STRIDE
     behind = crop.depth[cells[1] : cells[3], cells[0] : cells[2] + 1]
     others = crop.labels.boxes
-    shared = (np.minimum(others[:, 2:], box[2:]) - np.maximum(others[:, :2], box[:2])).clip(min=0)
-    hidden = shared.prod(axis=1) / (others[:, 2:] - others[:, :2]).prod(axis=1)
+    hidden = shared_area(others, box) / shared_area(others, others)
     nearer = crop.labels.has_3d & (crop.labels.centres[:, 2] < z)
     blocked = (hidden > np.where(nearer, 0, 0.4)).any() or (behind < 0.8 * z).mean() > 0.25
     return None if blocked else (box, z)
@@ -125,8 +124,7 @@ def paste(crop: Example, cutout: Cutout, box: Array, z: float, rng: Generator) -
     centre = crop.camera.rays(box[:2] - 0.5 + share * size) * z
     yaw = alpha + math.atan2(centre[0], z)
     added = replace(label, boxes=box[None] - 0.5, centres=centre[None], yaw=yaw)
-    columns = ([getattr(part, f.name) for part in (crop.labels, added)] for f in fields(Labels))
-    return replace(crop, labels=Labels(*map(np.concatenate, columns)))
+    return replace(crop, labels=join_labels([crop.labels, added]))
 
 
 class Paster:
