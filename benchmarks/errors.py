@@ -1,4 +1,4 @@
-"""Where a model's errors come from. RESULTS is an output of `darcnn detect`; labels are moderate."""
+"""Where the errors in an output of `darcnn detect` come from, over moderate labels."""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -9,13 +9,14 @@ import numpy as np
 import typer
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.kitti.labels import Labels, read_labels
+from darcnn_ros.kitti.labels import DONT_CARE, Labels, read_labels
 from darcnn_ros.kitti.layout import require_layout
 from darcnn_ros.kitti.metrics import LEVELS, RULES, Matcher, counted_labels, distance_pairs
 from darcnn_ros.kitti.overlaps import Pairs, pair_up
 
 MODERATE = LEVELS["moderate"]
 METRES, PIXELS = (0, 15, 30, 45, np.inf), (25, 40, 80, np.inf)
+SCORES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 TERMS = ("nothing", "distance", "bearing", "size", "heading", "all but distance")
 
 
@@ -59,6 +60,19 @@ def misses(pairs: Pairs, name: str) -> None:
             row(group, rows.sum(), *(f"{100 * share:.0f}" for share in shares), error)
 
 
+def by_score(pairs: Pairs) -> None:
+    """For choosing a threshold. Any label of any class, however hard, bears a detection out."""
+    found, borne_out = pairs.found, np.zeros(len(pairs.found.names), bool)
+    regions = pairs.truth.names[pairs.label] == DONT_CARE
+    borne_out[pairs.detection[np.where(regions, pairs.inside, pairs.overlaps["2d"]) > 0.5]] = True
+    tall = found.boxes[:, 3] - found.boxes[:, 1] >= MODERATE.height
+    matchers = [Matcher(pairs, name, MODERATE, "2d", rule.iou) for name, rule in RULES.items()]
+    row("Score", "Phantoms, % of detections", *(f"{name} recall" for name in RULES))
+    for score in SCORES:
+        phantoms = 1 - borne_out[tall & (found.scores >= score)].mean()
+        row(score, *(f"{100 * x:.1f}" for x in (phantoms, *(m.recall(score) for m in matchers))))
+
+
 def corrected(pairs: Pairs, term: str) -> Labels:
     """The detections, with one term of each matched car's 3D box taken from its label."""
     label, detection = distance_pairs(pairs, "Car")
@@ -83,6 +97,7 @@ def main(truth: Path, split: Path, results: Path) -> None:
     pairs = pair_up(labels, found)
     for name in RULES:
         misses(pairs, name)
+    by_score(pairs)
     by_frame = np.split(np.arange(len(pairs.found.names)), np.cumsum([len(f.names) for f in found]))
     row("Taken from the label", "Car 3D AP at 0.5", "At 0.7")
     for term in TERMS:

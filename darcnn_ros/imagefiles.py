@@ -2,6 +2,7 @@
 
 import io
 import struct
+from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
@@ -41,6 +42,11 @@ def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
     if image is None:
         raise InputError("a damaged image")
     return image
+
+
+def same_proportions(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Of two arrays' shapes: whether one picture may be the other, resized."""
+    return abs(one[1] * other[0] - one[0] * other[1]) <= 0.02 * one[0] * other[1]
 
 
 def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Array:

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from darcnn_ros.errors import InputError
-from darcnn_ros.imagefiles import read_image
+from darcnn_ros.imagefiles import read_image, same_proportions
 from darcnn_ros.scene import Detection, Scene
 
 MOSTLY = 0.7  # A detection goes when this much of its box is hidden.
@@ -29,7 +29,7 @@ class Mask:
         """`scene` without the hidden objects. Its depth turns to NaN there, in place."""
         if self._hidden.shape != (height, width):
             rows, columns = self._picture.shape
-            if abs(columns / rows * height / width - 1) > 0.02:
+            if not same_proportions((rows, columns), (height, width)):
                 raise InputError(
                     f"{self._path}: is {columns}x{rows}, not the shape of a {width}x{height} image"
                 )

@@ -5,6 +5,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
+from darcnn_ros.imagefiles import same_proportions
 
 
 def check_depth(depth: Array, image: Array) -> None:
@@ -12,7 +13,7 @@ def check_depth(depth: Array, image: Array) -> None:
         found = f"{depth.dtype} {depth.shape}" if hasattr(depth, "dtype") else type(depth).__name__
         raise InputError(f"the depth must be a float array of metres, of shape (H, W), not {found}")
     (rows, columns), (height, width) = depth.shape, image.shape[:2]
-    if abs(columns * height - rows * width) > 0.02 * rows * width:
+    if not same_proportions(depth.shape, image.shape):
         raise InputError(
             f"the depth is {columns}x{rows}, so it is not aligned with the {width}x{height} image"
         )

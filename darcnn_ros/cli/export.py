@@ -12,6 +12,10 @@ def run(
         Argument(metavar="RUN", help="What `darcnn train` wrote, finished or not; or a model."),
     ],
     out: Annotated[Path, Option(metavar="FILE.onnx", help="A new file.")],
+    average: Annotated[
+        list[Path] | None,
+        Option(metavar="RUN", help="Average in a run that began from the same model. Repeatable."),
+    ] = None,
     int8: Annotated[
         bool, Option("--int8", help="Quantise it for deployment, and print what that costs.")
     ] = False,
@@ -40,14 +44,14 @@ def run(
     if data and not int8:
         raise InputError("--data only applies with --int8")
     with options.extra("train"):
+        from darcnn_training.averaging import averaged_network
         from darcnn_training.data.folders import read_frames
         from darcnn_training.export import export, read_accuracy
         from darcnn_training.int8 import export_int8
         from darcnn_training.job import job_data
         from darcnn_training.recipe_files import load_recipe
-        from darcnn_training.weights import trained_network
 
-    network, recipe = trained_network(run)
+    network, recipe = averaged_network(run, average or ())
     if int8 and recipe.network.design != load_recipe("realtime").network.design:
         raise InputError(f"{run}: --int8 knows only the realtime recipe's design of network")
     frames = read_frames(data or job_data(run), recipe.data.split) if int8 else None

@@ -1,5 +1,6 @@
 import shutil
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
@@ -13,16 +14,18 @@ from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 from darcnn_training import losses
 from darcnn_training.data import pasting
-from darcnn_training.data.augment import reframe, relight
+from darcnn_training.data.appearance import relight, turn_hue
+from darcnn_training.data.augment import reframe
 from darcnn_training.data.batch import make_batch
 from darcnn_training.data.folders import read_frames, tuning_frames
-from darcnn_training.data.frames import Example, shrink_depth
+from darcnn_training.data.frames import Example, shrink_depth, sighting_odds
 from darcnn_training.data.mounting import remount
+from darcnn_training.data.sky import sky_seeds
 from darcnn_training.data.stream import BatchStream, rendered_example
 from darcnn_training.data.surfaces import paint_objects
 from darcnn_training.network.proposals import CentreProposer
 from darcnn_training.recipe_files import load_recipe
-from darcnn_training.teacher import Teacher, sky_seeds, teach
+from darcnn_training.teacher import Teacher, teach
 from samples import save
 
 RECIPE = load_recipe("realtime")
@@ -79,7 +82,37 @@ def test_a_crop_keeps_pixels_boxes_and_metres_together(seed):
         < 0
     )
     assert labels.yaw[row] == pytest.approx(np.pi - 0.7 if mirrored else 0.7)
-    assert relight(crop, rng).image.shape == (256, 640, 3)
+    assert relight(crop, 1, rng).image.shape == (256, 640, 3)
+
+
+def test_disguises_leave_labels_true_and_most_of_each_object_in_view():
+    rng, hidden = np.random.default_rng(0), 0
+    example = rendered_example(rng)
+    for _ in range(40):
+        crop = reframe(example, 0, RECIPE.data, rng)
+        crop = replace(crop, depth=np.full_like(crop.depth, 20))
+        disguised = relight(crop, 1, rng)
+        assert disguised.labels is crop.labels
+        assert (crop.depth == 20).all()
+        hidden += (disguised.depth == 0).any()
+        for left, top, right, bottom in (crop.labels.boxes // 4).astype(int):
+            assert (disguised.depth[top : bottom + 1, left : right + 1] > 0).any()
+    assert hidden > 3
+
+
+def test_turning_hues_keeps_greys():
+    turned = turn_hue(np.uint8([[[90, 90, 90], [60, 60, 180]]]), np.random.default_rng(2))[0]
+    assert turned[0].tolist() == [90, 90, 90]
+    assert turned[1].sum() == pytest.approx(300, abs=2)
+    assert turned[1, 2] < 150
+
+
+def test_an_object_in_many_frames_is_discounted_but_not_one_without_a_size():
+    sizes = np.array([[4, 1.6, 1.5]] * 4 + [[4.1, 1.6, 1.5]] + [[-1, -1, -1]] * 2)
+    frame = SimpleNamespace(labels=SimpleNamespace(sizes=sizes))
+    odds = sighting_odds([(frame, row) for row in range(7)], 0.5)
+    assert odds.tolist() == [0.5] * 4 + [1] * 3
+    assert sighting_odds([], 0.5).size == 0
 
 
 def objectness_gradient(crop):

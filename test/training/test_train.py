@@ -162,6 +162,36 @@ def test_a_run_of_format_1_resumes_and_exports(darcnn, kitti, tmp_path):
     assert starting_network(onward).trunk.decoder.u3[0].out_channels == 24
 
 
+def test_runs_from_one_model_are_averaged_and_others_refused(darcnn, kitti, tmp_path):
+    def trained(name, *changes):
+        command = ("train", "realtime", "--data", kitti, "--out", tmp_path / name)
+        assert darcnn(*command, *SMALL, "train.steps=2", *changes).code == 0
+        return tmp_path / name
+
+    runs = [
+        trained(f"{seed}", "train.start_from=realtime", f"train.seed={seed}") for seed in (1, 2)
+    ]
+    out, name = tmp_path / "mean.onnx", "trunk.decoder.u4.1.running_mean"
+    others = ("--average", runs[1], "--average", "realtime")
+    assert darcnn("export", runs[0], *others, "--out", out).code == 0
+    parts = [trained_network(run)[0].state_dict()[name].numpy() for run in runs]
+    parts.append(ModelFile().weights()[name])
+    assert np.ptp(parts, axis=0).max() > 0.02
+    np.testing.assert_allclose(ModelFile(out).weights()[name], np.mean(parts, 0), 2e-3, 2e-3)
+
+    refused = ("export", trained("random"), "--out", tmp_path / "no.onnx", "--average")
+    assert darcnn(*refused, trained("unrelated", "train.seed=1")).fails_with("too unlike")
+    assert darcnn(*refused, "realtime").fails_with("other classes")
+
+
+@pytest.mark.parametrize("stated", [1, 2])
+def test_older_recipes_keep_their_meaning(tmp_path, stated):
+    recipe = load_recipe(str(save(tmp_path / "old.yaml", f"format: {stated}\n")))
+    assert (recipe.data.repeat_discount, recipe.data.disguised_share) == (0, 0)
+    assert (recipe.train.depth_weight, recipe.score_threshold) == (1, 0.2)
+    assert recipe.distance_spread == {1: 1, 2: 1.27}[stated]
+
+
 def test_the_shipped_file_is_this_codes_network():
     network, sample = (
         starting_network(load_recipe("realtime", ["train.start_from=realtime"])).eval(),

@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 from darcnn_ros.engine import model_file
 from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import read_text
+from darcnn_ros.files import read_json
 from darcnn_ros.view import RAY_STRIDE, SIDE_MULTIPLE
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipe import DEPTH, OBJECTS, NetworkRecipe, Recipe
@@ -138,13 +138,7 @@ def read_accuracy(reports: Iterable[Path]) -> dict[str, Any]:
     def without_curves(table: dict[str, Any]) -> dict[str, Any]:
         return {key: value for key, value in table.items() if key != "curve"}
 
-    accuracy = {}
-    for path in reports:
-        try:
-            accuracy[path.stem] = json.loads(read_text(path), object_hook=without_curves)
-        except json.JSONDecodeError as error:
-            raise InputError(f"{path}: not JSON: {error}") from error
-    return accuracy
+    return {path.stem: read_json(path, object_hook=without_curves) for path in reports}
 
 
 def export(

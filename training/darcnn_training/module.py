@@ -12,12 +12,12 @@ from timm.optim import create_optimizer_v2  # type: ignore[attr-defined]
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from darcnn_ros.errors import InputError
 from darcnn_training import losses
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.stream import BatchStream
 from darcnn_training.depth_losses import depth_losses
+from darcnn_training.freezing import depthwise_layers, fix_statistics, thaw_all_but
 from darcnn_training.hardware import autocast, float32_on_cpu
 from darcnn_training.inheritance import Memory
 from darcnn_training.network.model import DepthAwareRCNN
@@ -27,12 +27,6 @@ from darcnn_training.schedule import phase, stages
 MEETING_STEPS = 10
 SGD_LAST_RATE = 0.05  # The last layers give logarithms, in which a full step overshoots.
 END_EPOCH = -1  # Lightning's word for it.
-
-
-def _fix_statistics(part: torch.nn.Module) -> None:
-    for layer in part.modules():
-        if isinstance(layer, torch.nn.BatchNorm2d):
-            layer.training = False
 
 
 class Training(LightningModule):
@@ -47,12 +41,9 @@ class Training(LightningModule):
         super().__init__()
         self.network, self.recipe, self.frames, self.minutes = network, recipe, frames, minutes
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.memory, self._parts = memory, dict(network.named_modules())
-        named = recipe.train.frozen + [name for stage in stages(recipe) for name in stage.frozen]
-        if unknown := [name for name in named if name not in self._parts]:
-            raise InputError(f"train.frozen: the network has no part called {unknown[0]}")
-        self._thaw_all_but([])  # The optimiser and DDP take in all that any stage may move.
-        for layer in self._depthwise_layers():
+        self.memory = memory
+        thaw_all_but(network, recipe.train)  # The optimiser and DDP take all that a stage may move.
+        for layer in depthwise_layers(network):
             if layer.stride != (1, 1):
                 layer.forward = float32_on_cpu(layer.forward)  # type: ignore[method-assign, assignment]
         compiled = functools.partial(torch.compile, dynamic=False, disable=not recipe.train.compile)
@@ -66,23 +57,6 @@ class Training(LightningModule):
         self.progress = 0.0  # Of the schedule, 0 to 1.
         self._share_of_time = 0.0  # By this process's own clock.
         self._last_step_ended: float | None = None
-
-    def _thaw_all_but(self, frozen: Sequence[str]) -> None:
-        train, trunk = self.recipe.train, self.network.trunk
-        self.network.train().requires_grad_(True)
-        named = [self._parts[name] for name in (*train.frozen, *frozen)]
-        for layer in trunk.early_layers(train.frozen_stride) + named:
-            layer.eval().requires_grad_(False)
-        for backbone in trunk.backbones() if train.frozen_backbone_norm else ():
-            _fix_statistics(backbone)
-        for layer in self._depthwise_layers() if train.frozen_depthwise else ():
-            layer.requires_grad_(False)
-
-    def _depthwise_layers(self) -> list[torch.nn.Conv2d]:
-        layers = self.network.modules()
-        return [
-            layer for layer in layers if isinstance(layer, torch.nn.Conv2d) and layer.groups > 1
-        ]
 
     def on_fit_start(self) -> None:
         if self.memory:
@@ -124,12 +98,12 @@ class Training(LightningModule):
         if stage != self._stage:
             return END_EPOCH
         if stage != self._frozen_for:  # Not as an epoch starts: a resumed one never does.
-            self._thaw_all_but(stage.frozen)
+            thaw_all_but(self.network, self.recipe.train, stage.frozen)
             self._frozen_for = stage
         for group in self.trainer.optimizers[0].param_groups:
             group["lr"] = rate * group["peak_rate"]
         if self.progress >= 1 - self.recipe.train.frozen_norm_share:
-            _fix_statistics(self.network)
+            fix_statistics(self.network)
         return None
 
     def training_step(self, batch: Batch) -> Tensor:
@@ -147,6 +121,7 @@ class Training(LightningModule):
             parts |= losses.roi_losses(found, rois, batch, least)
             drift = self.memory.loss(found, rois, batch, least) if self.memory else None
         self.latest_losses = {name: loss.detach() for name, loss in parts.items()}
+        parts["depth"] = parts["depth"] * train.depth_weight
         return losses.total(parts) + (0 if drift is None else drift)
 
     def agreed(self, value: float) -> float | None:

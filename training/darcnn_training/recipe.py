@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 
 import yaml
 
-FORMAT = 2
+FORMAT = 3
 DEPTH, OBJECTS = TASKS = ("depth", "objects")
 DEPTH_STRIDES = {"light": 4, "upconv": 2, "upproj": 2, "densedepth": 2, "none": 4}  # By decoder.
 DEPTH_LOSSES = ("log", "l2", "berhu", "densedepth")
@@ -62,8 +62,10 @@ class DataRecipe:
     tuning_frames: int
     ignored: list[str]
     class_odds: dict[str, float]
+    repeat_discount: float
     pasted: list[str]
     pasted_share: float
+    disguised_share: float
     augment: bool
     crop: list[int]
     zoom: list[float]
@@ -95,6 +97,7 @@ class TrainRecipe:
     frozen_backbone_norm: bool
     frozen_norm_share: float
     depth_loss: str
+    depth_weight: float
     rois: int
     match_iou: dict[str, float]
     stages: list[Stage]

@@ -16,9 +16,14 @@ from darcnn_ros.files import read_yaml
 from darcnn_training.recipe import FORMAT, Recipe
 from darcnn_training.recipe_rules import faults
 
-# What a recipe that states format 1 means where it is silent.
-_FORMAT_1 = {
+# What a recipe that states this format, or an older one, means where it is silent.
+_FORMAT_2 = {
     "score_threshold": 0.2,
+    "distance_spread": 1.27,
+    "data": {"repeat_discount": 0.0, "disguised_share": 0.0},
+    "train": {"depth_weight": 1.0},
+}
+_FORMAT_1 = {
     "distance_spread": 1.0,
     "network": {
         "backbone": "mobilenetv3_large_100.ra_in1k",
@@ -53,6 +58,7 @@ def build_recipe(
     with reading(source):
         layers = (
             read_yaml(PACKAGED / "realtime.yaml"),
+            _FORMAT_2 if values.get("format") in (1, 2) else {},
             _FORMAT_1 if values.get("format") == 1 else {},
             inherited,
             values,

@@ -43,9 +43,11 @@ def _network(network: NetworkRecipe) -> Rules:
 
 def _data(data: DataRecipe) -> Rules:
     shares = (data.depth_only_share, data.rendered_share, data.pasted_share, data.holed_share)
+    shares += (data.disguised_share,)
     return {
         f"data.crop must be {_SIZE}": _is_size(data.crop),
         "data.zoom must be [least, most], above 0": len(data.zoom) == 2 and min(data.zoom) > 0,
+        "data.repeat_discount must be 0 to 1": 0 <= data.repeat_discount <= 1,
         "the data shares must be 0 to 1": all(0 <= share <= 1 for share in shares),
     }
 
@@ -55,6 +57,7 @@ def _train(recipe: Recipe) -> Rules:
     stages_fit = all(s.share > 0 and s.tasks and tasks.issuperset(s.tasks) for s in train.stages)
     return {
         "train.steps and train.batch must be at least 1": min(train.steps, train.batch) >= 1,
+        "train.depth_weight must be above 0": train.depth_weight > 0,
         "train.rois must be 8 to 2000": 8 <= train.rois <= 2000,
         "each of train.stages needs a share above 0, and tasks that the network has": stages_fit,
         **_one_of("train.depth_loss", train.depth_loss, DEPTH_LOSSES),

@@ -15,6 +15,7 @@ from darcnn_ros.imagefiles import write_depth, write_image
 from darcnn_ros.progress import track
 from darcnn_ros.view import ray_input
 from darcnn_training.data.frames import DEPTH_SHRINK, Example, TrainingFrame
+from darcnn_training.data.sky import sky_seeds
 from darcnn_training.hardware import autocast, best_device
 from darcnn_training.network.layers import (
     RAY_FEATURES,
@@ -32,27 +33,6 @@ SIZE = (784, 238)  # KITTI's shape, in patches of 14 pixels.
 LAYERS = (4, 8, 11)
 BATCH = 4
 Inputs = tuple[Tensor, Tensor, Tensor]  # Encoder features, ray features, a small picture.
-
-
-def sky_seeds(image: Array, horizon: float) -> Array:
-    """(H, W) float32: 1 for plain sky, 0 for plainly not, NaN for unsure.
-
-    LiDAR never sees sky, so these colour rules are its only labels. They are wrong on some white
-    walls, which the head, seeing what things are, mostly does not follow.
-    """
-    blue, green, red = cv2.split(cv2.GaussianBlur(image, (3, 3), 0).astype(np.int16))
-    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
-    smooth = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 12
-    coloured = ((blue > 150) & (blue > red + 25) & (blue >= green - 3)) | (
-        np.minimum(blue, green) > 240
-    )
-    below = (np.arange(len(image)) > horizon)[:, None]
-    _, regions = cv2.connectedComponents((smooth & coloured & ~below).astype(np.uint8))
-    from_top = np.isin(regions, np.unique(regions[:3])) & (regions > 0)
-    seeds = np.full(grey.shape, np.nan, np.float32)
-    seeds[below | (blue < 110) | (red > blue + 10)] = 0
-    seeds[from_top] = 1
-    return seeds
 
 
 class Teacher(nn.Module):

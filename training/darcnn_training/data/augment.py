@@ -1,4 +1,4 @@
-"""Retakes an example with another camera: lens, principal point, tilt, light and bonnet."""
+"""Retakes an example with another camera: lens, principal point and tilt."""
 
 import functools
 import math
@@ -20,7 +20,6 @@ UNIT_FOCAL = 720
 MAX_PITCH, MAX_ROLL = math.radians(5), math.radians(3)
 HEADROOM = 0.45  # How far above the horizon some crops reach, in focal lengths; KITTI ends at 0.24.
 MIN_HEIGHT, MIN_VISIBLE = 11, 0.3  # Smaller objects, and those cut more than this, are ignored.
-BONNET_METRES = 1.8
 _fitted = functools.lru_cache(64)(fit_pinhole)
 
 
@@ -131,52 +130,3 @@ def punch_holes(crop: Example, rng: Generator) -> Example:
     patches = cv2.resize(rng.random((8, 16), np.float32), crop.depth.shape[::-1])
     kept = rng.random(crop.depth.shape, np.float32) < rng.uniform(0.03, 1.5)
     return replace(crop, depth=np.where(kept & (patches > rng.uniform(0, 0.4)), crop.depth, 0))
-
-
-def _paint_sky(image: Array, depth: Array, rng: Generator) -> Array:
-    """KITTI's sky is mostly blown out; other cameras see deep blue, or cloud."""
-    size = image.shape[1::-1]
-    blue = np.array([rng.uniform(170, 255), rng.uniform(120, 190), rng.uniform(50, 150)])
-    cloud = (rng.random((3, 5, 1)) * rng.uniform(0, 1.5)).clip(0, 1)
-    colours = (blue * (1 - cloud) + cloud * rng.uniform(140, 250)).astype(np.uint8)
-    share = cv2.resize(np.isinf(depth).astype(np.float32), size)
-    share *= cv2.cvtColor(image, cv2.COLOR_BGR2GRAY) > 120  # Spare the twigs and wires.
-    return cv2.blendLinear(
-        cv2.resize(colours, size, interpolation=cv2.INTER_CUBIC), image, share, 1 - share
-    )
-
-
-def _paint_bonnet(image: Array, depth: Array, camera: Camera, rng: Generator) -> None:
-    """A glossy curve along the bottom, if the crop looks down far enough to meet one."""
-    top = max(camera.cy + 0.17 * camera.fy, camera.height - rng.uniform(15, 70))
-    rows, columns = np.ogrid[: camera.height, : camera.width]
-    covered = rows > top + rng.uniform(0, 0.12) * (columns - camera.cx) ** 2 / camera.fx
-    paint = rng.uniform(0, 150) * rng.uniform(0.6, 1.4, 3)
-    mirrored = cv2.blur(image[::-1], (15, 5))[covered] * rng.uniform(0, 0.4)
-    image[covered] = (paint + mirrored).clip(0, 255)
-    stride = len(image) // len(depth)
-    depth[covered[stride // 2 :: stride, stride // 2 :: stride]] = BONNET_METRES
-
-
-def relight(crop: Example, rng: Generator) -> Example:
-    """Another sky, exposure, white balance, sharpness and noise."""
-    assert crop.depth is not None
-    image, depth = crop.image.copy(), crop.depth.copy()
-    if rng.random() < 0.3 and np.isinf(depth).any():
-        image = _paint_sky(image, depth, rng)
-    if rng.random() < 0.1:
-        _paint_bonnet(image, depth, crop.camera, rng)
-    if rng.random() < 0.8:
-        saturation = rng.uniform(0.5, 1.4) * (rng.random() > 0.04)
-        image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
-        gain = rng.uniform(0.3, 0.6) if rng.random() < 0.1 else rng.uniform(0.75, 1.25)
-        curve = np.linspace(0, 1, 256)[:, None] ** math.exp(rng.uniform(-0.45, 0.3))
-        table = curve * 255 * gain * rng.uniform(0.9, 1.1, 3) + rng.uniform(-10, 20)
-        image = cv2.LUT(image, table.clip(0, 255).astype(np.uint8)[None])
-    if rng.random() < 0.15:
-        image = cv2.GaussianBlur(image, (5, 5), rng.uniform(0.5, 1.3))
-    if rng.random() < 0.12:
-        strength = int(rng.integers(3, 14))
-        noise = rng.integers(-strength, strength + 1, image.shape, np.int16)
-        image = cv2.add(image, noise, dtype=cv2.CV_8U)
-    return replace(crop, image=image, depth=depth)

@@ -126,6 +126,17 @@ class TrainingFrame:
         return depth
 
 
+def sighting_odds(objects: Sequence[tuple[TrainingFrame, int]], discount: float) -> Array:
+    """Lower for each sighting of an object that many frames show, which its exact size gives away.
+
+    KITTI's 734 training cyclists are about 62 people, and one of them is in 69 frames.
+    """
+    sizes = [frame.labels.sizes[row] for frame, row in objects if frame.labels]
+    table = np.reshape(sizes, (-1, 3))
+    _, kind, counts = np.unique(table, axis=0, return_inverse=True, return_counts=True)
+    return np.where(table[:, 0] > 0, counts[kind.ravel()], 1.0) ** -discount
+
+
 def hold_in_memory(frames: Sequence[TrainingFrame], processes: int = 1) -> None:
     """Decode frames once, for loader processes to share, in up to a third of the free memory."""
     limit = Path("/sys/fs/cgroup/memory.max")  # A container's, which the free memory ignores.

@@ -20,7 +20,9 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.boxes import box_iou, shared_area
 from darcnn_ros.errors import InputError
 from darcnn_ros.kitti.labels import Labels, join_labels
-from darcnn_training.data.frames import Example, TrainingFrame
+from darcnn_training.data.appearance import turn_hue
+from darcnn_training.data.frames import Example, TrainingFrame, sighting_odds
+from darcnn_training.recipe import DataRecipe
 
 ROWS, MARGIN = 96, 8  # Of a cut-out, and the picture around it that shows GrabCut the background.
 LEAST_ROWS = 50  # Of an object that is worth cutting out.
@@ -73,6 +75,14 @@ def cut_out(example: Example, row: int) -> Cutout:
         (example.camera.project(label.centres[0]) - corner) / size,
         label.centres[0, 2] * size[1] / example.camera.fy,
     )
+
+
+def _disguised(cutout: Cutout, rng: Generator) -> Cutout:
+    """In other clothes, and of another build."""
+    columns = round(cutout.pixels.shape[1] * rng.uniform(0.85, 1.15))
+    pixels = cv2.resize(cutout.pixels, (columns, ROWS))
+    pixels[..., :3] = turn_hue(pixels[..., :3], rng)
+    return cutout._replace(pixels=pixels)
 
 
 def stand(crop: Example, cutout: Cutout, rng: Generator) -> tuple[Array, float] | None:
@@ -129,7 +139,9 @@ def paste(crop: Example, cutout: Cutout, box: Array, z: float, rng: Generator) -
 
 
 class Paster:
-    def __init__(self, frames: Sequence[TrainingFrame], names: Sequence[str]) -> None:
+    def __init__(
+        self, frames: Sequence[TrainingFrame], names: Sequence[str], recipe: DataRecipe
+    ) -> None:
         objects = [
             (frame, int(row))
             for name in names
@@ -143,12 +155,20 @@ class Paster:
                 return cut_out(found[0].load(), found[1])
             return None
 
+        objects = objects[:: 1 + len(objects) // MOST_CUTOUTS]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            cutouts = pool.map(cut, objects[:: 1 + len(objects) // MOST_CUTOUTS])
-            self._cutouts = [cutout for cutout in cutouts if cutout]
+            cutouts = list(pool.map(cut, objects))
+        self._cutouts = [cutout for cutout in cutouts if cutout]
+        self._odds = sighting_odds(objects, recipe.repeat_discount)[list(map(bool, cutouts))]
+        self._disguised_share = recipe.disguised_share
 
     def __call__(self, crop: Example, rng: Generator) -> Example:
-        for index in rng.integers(len(self._cutouts), size=TRIES) if self._cutouts else ():
-            if place := stand(crop, self._cutouts[index], rng):
-                crop = paste(crop, self._cutouts[index], *place, rng)
+        if not self._cutouts:
+            return crop
+        for index in rng.choice(len(self._cutouts), TRIES, p=self._odds / self._odds.sum()):
+            cutout = self._cutouts[index]
+            if rng.random() < 2 * self._disguised_share:
+                cutout = _disguised(cutout, rng)
+            if place := stand(crop, cutout, rng):
+                crop = paste(crop, cutout, *place, rng)
         return crop

@@ -14,9 +14,10 @@ from darcnn_ros.errors import InputError
 from darcnn_ros.progress import Skipped
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
-from darcnn_training.data.augment import blank, punch_holes, reframe, relight, whole
+from darcnn_training.data.appearance import relight
+from darcnn_training.data.augment import blank, punch_holes, reframe, whole
 from darcnn_training.data.batch import Batch, make_batch
-from darcnn_training.data.frames import Example, TrainingFrame
+from darcnn_training.data.frames import Example, TrainingFrame, sighting_odds
 from darcnn_training.data.mounting import remount
 from darcnn_training.data.pasting import Paster
 from darcnn_training.recipe import DEPTH, OBJECTS, Recipe
@@ -69,6 +70,7 @@ class BatchStream(IterableDataset[Batch]):
                 for name in recipe.data.pasted
                 if name in recipe.classes and recipe.data.pasted_share
             ],
+            recipe.data,
         )
         self._rendered: deque[Example] = deque(maxlen=32)
         self.objects, weights = [], []
@@ -79,9 +81,11 @@ class BatchStream(IterableDataset[Batch]):
                 if frame.labels is not None
                 for row in np.flatnonzero(frame.labels.names == name.lower())
             ]
-            self.objects += [(frame, row) for frame, row, _ in found]
+            objects = [(frame, row) for frame, row, _ in found]
+            self.objects += objects
             # Small objects come up more often than large ones, which are learned sooner.
             within = 1 / np.clip([height for _, _, height in found], 40, 200)
+            within *= sighting_odds(objects, recipe.data.repeat_discount)
             weights.append(within / within.sum() * recipe.data.class_odds.get(name, 1))
         self.odds = np.cumsum(np.concatenate([[], *weights]))
 
@@ -119,7 +123,7 @@ class BatchStream(IterableDataset[Batch]):
             crop = blank(crop, rng)
         elif crop.labels and rng.random() < REMOUNTED_SHARE and _has_dense_depth(crop):
             crop = remount(crop, rng.uniform(*LIFT))
-        return relight(crop, rng)
+        return relight(crop, self.recipe.data.disguised_share, rng)
 
     def _crops(self, rng: Generator) -> Iterator[Example]:
         skipped, failures = Skipped(), 0

@@ -1,6 +1,6 @@
 # The shipped model. Every other recipe states only what it changes from this one,
 # or from the recipe that it names as `base`.
-format: 2
+format: 3
 classes: [Car, Van, Truck, Pedestrian, Cyclist]
 flat_classes: []              # Those that get no 3D box. Training sets this from the labels.
 score_threshold: 0.2          # The model file's default.
@@ -31,8 +31,10 @@ data:
   ignored: [DontCare, Person_sitting, Tram]   # Neither object nor background.
   # How often a crop is placed around an object of each class; 1 for those not named.
   class_odds: {Car: 3.5, Truck: 0.5, Pedestrian: 3.5, Cyclist: 1.5}
+  repeat_discount: 0.7        # An object in n frames comes up n ** (1 - this) times as often.
   pasted: [Pedestrian, Cyclist]   # Cut out, and stood on the ground of crops that have dense depth.
   pasted_share: 0.5           # Of crops.
+  disguised_share: 0.3        # Of crops, each: other hues, shadows, and objects partly covered.
   augment: true               # false: whole pictures, fitted into the crop and only mirrored.
   crop: [640, 256]            # [] for the network's input_size.
   zoom: [0.5, 1.45]           # The crop's focal length, in units of 720 px.
@@ -54,6 +56,7 @@ train:
   frozen_backbone_norm: false # Keep the backbone's BatchNorm statistics throughout, for small batches.
   frozen_norm_share: 0.2      # The end of the run, with BatchNorm's statistics fixed: they shake the metres.
   depth_loss: log             # L1 of the logarithm; or l2, berhu or densedepth.
+  depth_weight: 2             # Times that loss.
   rois: 56                    # The second stage's boxes in each crop.
   match_iou: {}               # By class, the overlap from which such a box is an object; else 0.5.
   stages: []                  # In place of one stage whose rate falls to 0. See paper-upconv.yaml.

@@ -1,0 +1,27 @@
+"""Sky labels from colour."""
+
+import cv2
+import numpy as np
+
+from darcnn_ros.arrays import Array
+
+
+def sky_seeds(image: Array, horizon: float) -> Array:
+    """(H, W) float32: 1 for plain sky, 0 for plainly not, NaN for unsure.
+
+    LiDAR never sees sky, so these colour rules are its only labels. They are wrong on some white
+    walls, which the teacher, seeing what things are, mostly does not follow.
+    """
+    blue, green, red = cv2.split(cv2.GaussianBlur(image, (3, 3), 0).astype(np.int16))
+    grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)
+    smooth = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8)) < 12
+    coloured = ((blue > 150) & (blue > red + 25) & (blue >= green - 3)) | (
+        np.minimum(blue, green) > 240
+    )
+    below = (np.arange(len(image)) > horizon)[:, None]
+    _, regions = cv2.connectedComponents((smooth & coloured & ~below).astype(np.uint8))
+    from_top = np.isin(regions, np.unique(regions[:3])) & (regions > 0)
+    seeds = np.full(grey.shape, np.nan, np.float32)
+    seeds[below | (blue < 110) | (red > blue + 10)] = 0
+    seeds[from_top] = 1
+    return seeds
