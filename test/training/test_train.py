@@ -188,7 +188,7 @@ def test_runs_from_one_model_are_averaged_and_others_refused(darcnn, kitti, tmp_
 def test_older_recipes_keep_their_meaning(tmp_path, stated):
     recipe = load_recipe(str(save(tmp_path / "old.yaml", f"format: {stated}\n")))
     assert (recipe.data.repeat_discount, recipe.data.disguised_share) == (0, 0)
-    assert (recipe.train.depth_weight, recipe.score_threshold) == (1, 0.2)
+    assert (recipe.data.depth_only_share, recipe.score_threshold) == (0.08, 0.2)
     assert recipe.distance_spread == {1: 1, 2: 1.27}[stated]
 
 

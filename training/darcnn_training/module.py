@@ -121,7 +121,6 @@ class Training(LightningModule):
             parts |= losses.roi_losses(found, rois, batch, least)
             drift = self.memory.loss(found, rois, batch, least) if self.memory else None
         self.latest_losses = {name: loss.detach() for name, loss in parts.items()}
-        parts["depth"] = parts["depth"] * train.depth_weight
         return losses.total(parts) + (0 if drift is None else drift)
 
     def agreed(self, value: float) -> float | None:

@@ -97,7 +97,6 @@ class TrainRecipe:
     frozen_backbone_norm: bool
     frozen_norm_share: float
     depth_loss: str
-    depth_weight: float
     rois: int
     match_iou: dict[str, float]
     stages: list[Stage]

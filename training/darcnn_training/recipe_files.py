@@ -20,8 +20,7 @@ from darcnn_training.recipe_rules import faults
 _FORMAT_2 = {
     "score_threshold": 0.2,
     "distance_spread": 1.27,
-    "data": {"repeat_discount": 0.0, "disguised_share": 0.0},
-    "train": {"depth_weight": 1.0},
+    "data": {"repeat_discount": 0.0, "disguised_share": 0.0, "depth_only_share": 0.08},
 }
 _FORMAT_1 = {
     "distance_spread": 1.0,

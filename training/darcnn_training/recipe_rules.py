@@ -57,7 +57,6 @@ def _train(recipe: Recipe) -> Rules:
     stages_fit = all(s.share > 0 and s.tasks and tasks.issuperset(s.tasks) for s in train.stages)
     return {
         "train.steps and train.batch must be at least 1": min(train.steps, train.batch) >= 1,
-        "train.depth_weight must be above 0": train.depth_weight > 0,
         "train.rois must be 8 to 2000": 8 <= train.rois <= 2000,
         "each of train.stages needs a share above 0, and tasks that the network has": stages_fit,
         **_one_of("train.depth_loss", train.depth_loss, DEPTH_LOSSES),

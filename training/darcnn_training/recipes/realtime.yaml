@@ -38,7 +38,7 @@ data:
   augment: true               # false: whole pictures, fitted into the crop and only mirrored.
   crop: [640, 256]            # [] for the network's input_size.
   zoom: [0.5, 1.45]           # The crop's focal length, in units of 720 px.
-  depth_only_share: 0.08      # Of crops, from frames without object labels.
+  depth_only_share: 0.12      # Of crops, from frames without object labels.
   rendered_share: 0.03        # Of crops, from synthetic streets.
   # For a network that takes in depth:
   own_depth: true             # false predicts it even for frames that have their own.
@@ -56,7 +56,6 @@ train:
   frozen_backbone_norm: false # Keep the backbone's BatchNorm statistics throughout, for small batches.
   frozen_norm_share: 0.2      # The end of the run, with BatchNorm's statistics fixed: they shake the metres.
   depth_loss: log             # L1 of the logarithm; or l2, berhu or densedepth.
-  depth_weight: 2             # Times that loss.
   rois: 56                    # The second stage's boxes in each crop.
   match_iou: {}               # By class, the overlap from which such a box is an object; else 0.5.
   stages: []                  # In place of one stage whose rate falls to 0. See paper-upconv.yaml.
