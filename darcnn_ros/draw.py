@@ -3,13 +3,14 @@
 import functools
 import math
 import zlib
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
-from darcnn_ros.scene import BOX_EDGES, Detection, Scene, box_corners
+from darcnn_ros.scene import BOX_EDGES, Box3D, Detection, Scene, box_corners
 
 NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
 MAP_RANGE = 60.0
@@ -80,26 +81,32 @@ def _solid_lines(corners: Array, camera: Camera) -> list[Array]:
     return np.split(camera.project(pieces[ahead]), np.cumsum(ahead.sum(axis=1))[:-1])
 
 
-def _corners(scene: Scene) -> Array:
-    rows = [(*box.center, box.length, box.width, box.height, box.yaw) for _, box in scene.solids()]
+def _corners(boxes: Iterable[Box3D]) -> Array:
+    rows = [(*box.center, box.length, box.width, box.height, box.yaw) for box in boxes]
     table = np.array(rows).reshape(-1, 7)
     return box_corners(table[:, :3], table[:, 3:6], table[:, 6])
 
 
 def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
-    """A copy of the image, at most `MAX_SIDE` a side, with each object's boxes and caption."""
+    """A copy of the image, at most `MAX_SIDE` a side, with each object's boxes and caption.
+
+    A doubtful one gets only a thin outline, so that passing mistakes do not flash.
+    """
     scale = min(1.0, MAX_SIDE / max(image.shape))
     size = (max(32, round(image.shape[1] * scale)), max(32, round(image.shape[0] * scale)))
     picture, camera = cv2.resize(image, size), camera and camera.resized(*size)
-    if camera and (solids := scene.solids()):
-        for (detection, _), lines in zip(
-            solids, _solid_lines(_corners(scene), camera), strict=True
-        ):
+    solids = [(detection, box) for detection, box in scene.solids() if not detection.doubtful]
+    if camera and solids:
+        edges = _solid_lines(_corners(box for _, box in solids), camera)
+        for (detection, _), lines in zip(solids, edges, strict=True):
             _lines(picture, lines, class_colour(detection.label))
     captions: list[tuple[int, int, int]] = []
     for detection in scene.detections:
         colour = class_colour(detection.label)
         left, top, right, bottom = (round(side * scale) for side in detection.box)
+        if detection.doubtful:
+            cv2.rectangle(picture, (left, top), (right, bottom), colour)
+            continue
         solid = detection.box3d
         cv2.rectangle(
             picture,
@@ -146,8 +153,10 @@ def _empty_map(width: int, height: int) -> tuple[Array, float, tuple[int, int]]:
 def draw_from_above(scene: Scene, width: int, height: int) -> Array:
     """Footprints and headings around a camera at the bottom, looking up the picture."""
     empty, scale, origin = _empty_map(width, height)
-    picture, footprints = empty.copy(), _corners(scene)[..., ::2] * (scale, -scale) + origin
-    for (detection, _), ground in zip(scene.solids(), footprints, strict=True):
+    solids = [(d, box) for d in scene.detections if not d.doubtful and (box := d.tracked_box3d())]
+    picture, corners = empty.copy(), _corners(box for _, box in solids)
+    footprints = corners[..., ::2] * (scale, -scale) + origin
+    for (detection, _), ground in zip(solids, footprints, strict=True):
         front = ground[:2].mean(axis=0)
         outline = [front, *ground[[1, 5, 4, 0]], front, ground.mean(axis=0)]
         _lines(picture, np.array([outline]), class_colour(detection.label), 2)

@@ -94,6 +94,11 @@ class Detection:
     box3d: Box3D | None = None  # None without a calibration, or for a class with no 3D labels.
     track: Track | None = None  # Given by a `Tracker`.
 
+    @property
+    def doubtful(self) -> bool:
+        """It is tracked, and its track is not yet confirmed."""
+        return self.track is not None and not self.track.confirmed
+
     def tracked_box3d(self) -> Box3D | None:
         """`box3d` at its track's filtered centre, if it has one."""
         if self.box3d and self.track and self.track.center:

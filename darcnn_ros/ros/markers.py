@@ -14,6 +14,7 @@ from darcnn_ros.scene import BOX_EDGES, Detection, Scene
 
 LIFETIME = Duration(sec=2)  # So that a camera that dies leaves no boxes standing.
 SLOWEST = 0.5  # m/s. Below it there is no arrow.
+FAINT = 0.3  # The opacity of an object whose track is not yet confirmed.
 
 
 def _text(detection: Detection) -> str:
@@ -29,7 +30,7 @@ def markers(scene: Scene, header: Header) -> MarkerArray:
     drawn = [Marker(header=header, action=Marker.DELETEALL)]
     for index, (detection, box) in enumerate(scene.solids()):
         blue, green, red = (value / 255 for value in class_colour(detection.label))
-        colour = ColorRGBA(r=red, g=green, b=blue, a=1.0)
+        colour = ColorRGBA(r=red, g=green, b=blue, a=FAINT if detection.doubtful else 1.0)
         shared = {"header": header, "id": index, "color": colour, "lifetime": LIFETIME}
         corners = [point(corner) for corner in box.corners().tolist()]
         ends = [corners[corner] for edge in BOX_EDGES for corner in edge]

@@ -75,6 +75,7 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
     assert axes(placed.pose) @ own == pytest.approx(xyz(tracks.twist[0].linear), abs=1e-3)
     assert [marker.ns for marker in markers.markers[1:4]] == ["boxes", "captions", "velocities"]
     assert markers.markers[2].text.endswith("m/s")
+    assert markers.markers[1].color.a == 1
 
     known.remove("odom")
     ros.wait(ros.says("velocities are relative", DiagnosticStatus.WARN), camera.send)
