@@ -4,7 +4,7 @@ format: 3
 classes: [Car, Van, Truck, Pedestrian, Cyclist]
 flat_classes: []              # Those that get no 3D box. Training sets this from the labels.
 score_threshold: 0.2          # The model file's default.
-distance_spread: 1.27         # Times the uncertainty that it learned, which is too sure on new scenes.
+distance_spread: 1.4          # Times the uncertainty that it learned, which is too sure on new scenes.
 training_data: KITTI          # This and the licence are written into the model file.
 licence: CC BY-NC-SA 3.0
 
