@@ -42,8 +42,8 @@ def _network(network: NetworkRecipe) -> Rules:
 
 
 def _data(data: DataRecipe) -> Rules:
-    shares = (data.depth_only_share, data.rendered_share, data.pasted_share, data.holed_share)
-    shares += (data.disguised_share,)
+    shares = [data.depth_only_share, data.rendered_share, data.pasted_share]
+    shares += [data.holed_share, data.disguised_share]
     return {
         f"data.crop must be {_SIZE}": _is_size(data.crop),
         "data.zoom must be [least, most], above 0": len(data.zoom) == 2 and min(data.zoom) > 0,
