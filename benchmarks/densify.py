@@ -19,7 +19,7 @@ def main(drive: Path) -> None:
         left, right = read_image(frame.image), read_image(frame.right_image)
         calibration = Calibration(frame.calibration)
         camera = calibration.camera(left.shape[1], left.shape[0])
-        lidar = measured_depth(frame, calibration, camera)
+        lidar = measured_depth(frame, camera)
         given = lidar * (rng.random(lidar.shape) < 0.5)
         began = time.perf_counter()
         dense = densify(left, right, camera.fx * calibration.baseline(), given)

@@ -12,16 +12,33 @@ from darcnn_ros.kitti.labels import DONT_CARE, Labels
 IOUS = np.linspace(0.5, 0.95, 10)
 
 
+def match_boxes(boxes: Array, labels: Array, least: Array) -> Array:
+    """(D, T): the IoU of the label that each box takes at each of T least overlaps, or 0.
+
+    The boxes come best first, and each takes the free label that it overlaps most.
+    """
+    hits, free = np.zeros((len(boxes), len(least))), np.ones((len(labels), len(least)), bool)
+    for row, overlaps in enumerate(box_iou(boxes, labels) if len(labels) else ()):
+        offered = overlaps[:, None] * free
+        best, taken = offered.argmax(axis=0), offered.max(axis=0) >= least
+        hits[row], free[best[taken], taken] = overlaps[best] * taken, False
+    return hits
+
+
+def average_precision(scores: Array, right: Array, ignored: Array, labels: int) -> Array:
+    """(T,) areas under the precision's envelope, in percent, from (D, T) bools."""
+    order = np.argsort(-scores, kind="stable")
+    claims = np.cumsum(~ignored[order], axis=0).clip(min=1)
+    precision = np.maximum.accumulate((np.cumsum(right[order], axis=0) / claims)[::-1])[::-1]
+    return np.asarray(100 * (precision * right[order]).sum(axis=0) / labels)
+
+
 def _match(truth: Labels, found: Labels, name: str) -> tuple[Array, Array, Array]:
     """The class's detections' scores, and (D, T) the IoU of each hit and which are ignored."""
     rows = np.flatnonzero(found.names == "_".join(name.split()))  # As result files spell it.
     rows = rows[np.argsort(-found.scores[rows], kind="stable")]
-    boxes, labels = found.boxes[rows], truth.boxes[truth.names == name]
-    hits, free = np.zeros((len(rows), len(IOUS))), np.ones((len(labels), len(IOUS)), bool)
-    for row, overlaps in enumerate(box_iou(boxes, labels) if len(labels) else ()):
-        offered = overlaps[:, None] * free
-        best, taken = offered.argmax(axis=0), offered.max(axis=0) >= IOUS
-        hits[row], free[best[taken], taken] = overlaps[best] * taken, False
+    boxes = found.boxes[rows]
+    hits = match_boxes(boxes, truth.boxes[truth.names == name], IOUS)
     inside = shared_area(boxes[:, None], truth.boxes[truth.names == DONT_CARE]).max(1, initial=0)
     forgiven = inside[:, None] > IOUS * shared_area(boxes, boxes)[:, None]
     return found.scores[rows], hits, forgiven & (hits == 0)
@@ -33,10 +50,7 @@ def _score_class(
     count = sum(int((labels.names == name).sum()) for labels in truth)
     frames = (_match(*frame, name) for frame in zip(truth, found, strict=True))
     scores, hits, ignored = map(np.concatenate, zip(*frames, strict=True))
-    order = np.argsort(-scores, kind="stable")
-    right, claims = (hits[order] > 0), np.cumsum(~ignored[order], axis=0).clip(min=1)
-    precision = np.maximum.accumulate((np.cumsum(right, axis=0) / claims)[::-1])[::-1]
-    ap = 100 * (precision * right).sum(axis=0) / count
+    ap = average_precision(scores, hits > 0, ignored, count)
     kept = hits[(scores >= score_threshold) & (hits[:, 0] > 0), 0]
     return {
         "labels": count,

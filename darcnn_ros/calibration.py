@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from darcnn_ros.camera import Camera
+from darcnn_ros.datasets.cityscapes import CameraFile
 from darcnn_ros.errors import InputError, naming
 from darcnn_ros.files import read_yaml
 from darcnn_ros.kitti.calibration import Calibration, rig_size
@@ -157,6 +158,11 @@ def is_rectified(topic: str) -> bool:
     return any(word in ("rect", "rectified") for word in topic.replace("/", "_").split("_"))
 
 
+def frame_calibration(path: Path) -> Calibration | CameraFile:
+    """A file that a data set keeps beside its frames: Cityscapes' or KITTI's."""
+    return CameraFile(path) if path.suffix.lower() == ".json" else Calibration(path)
+
+
 class CalibrationFile:
     """A file in any of the formats. `camchain.yaml#cam1` names one camera of a Kalibr chain.
 
@@ -169,7 +175,7 @@ class CalibrationFile:
         self._rectified = rectified
         is_yaml = self.path.suffix.lower() in YAML_SUFFIXES
         self._content = (
-            _read_intrinsics(self.path, name, topic) if is_yaml else Calibration(self.path)
+            _read_intrinsics(self.path, name, topic) if is_yaml else frame_calibration(self.path)
         )
         # From the frame that results are written in, camera 0's for KITTI, to this camera's.
         self.offset = (
@@ -183,5 +189,7 @@ class CalibrationFile:
         if isinstance(self._content, Calibration):
             own = size is None or stem == self.path.stem
             return self._content.camera(*(size or self._content.image_size()), own=own)
+        if isinstance(self._content, CameraFile):
+            return self._content.camera(*(size or self._content.image_size()))
         with naming(self.path):
             return self._content.camera(size, rectified=self._rectified)

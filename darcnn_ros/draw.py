@@ -16,24 +16,23 @@ NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
 MAP_RANGE = 60.0
 MAX_SIDE = 1280  # Of an overlay's image. Larger ones are shrunk.
 _SKY, _UNKNOWN, _BACKGROUND = (235, 215, 190), (0, 0, 0), (32, 28, 26)
-_PALETTE = (
-    (80, 220, 60),
-    (255, 200, 40),
-    (40, 150, 255),
-    (200, 90, 255),
-    (60, 235, 255),
-    (255, 130, 130),
-)
-_USUAL_CLASSES = ("car", "van", "truck", "pedestrian", "cyclist")
+_CLASS_COLOURS = {
+    "car": (80, 220, 60),
+    "van": (255, 200, 40),
+    "truck": (40, 150, 255),
+    "bus": (255, 140, 150),
+    "motorcycle": (90, 90, 255),
+    "pedestrian": (200, 90, 255),
+    "cyclist": (60, 235, 255),
+}
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 Colour = tuple[int, int, int]
 
 
 def class_colour(label: str) -> Colour:
     """BGR, the same in every picture and marker."""
-    name = label.lower()
-    index = _USUAL_CLASSES.index(name) if name in _USUAL_CLASSES else zlib.crc32(name.encode())
-    return _PALETTE[index % len(_PALETTE)]
+    name, palette = label.lower(), list(_CLASS_COLOURS.values())
+    return _CLASS_COLOURS.get(name) or palette[zlib.crc32(name.encode()) % len(palette)]
 
 
 def caption(detection: Detection) -> str:

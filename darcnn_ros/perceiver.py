@@ -2,7 +2,6 @@
 
 import functools
 import logging
-import math
 import threading
 import time
 from pathlib import Path
@@ -11,50 +10,22 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
+from darcnn_ros.decoding import decode_depth, decode_objects
 from darcnn_ros.engine.backends import Backend, Engine, choose_backend
 from darcnn_ros.engine.model_file import DEFAULT_MODEL, ModelFile
-from darcnn_ros.engine.outputs import Objects
+from darcnn_ros.engine.outputs import NO_OBJECTS
 from darcnn_ros.errors import EngineError, InputError
 from darcnn_ros.mask import Mask
 from darcnn_ros.measured import at_image_size, check_depth
-from darcnn_ros.scene import Box2D, Box3D, Detection, Scene
+from darcnn_ros.scene import Scene
 from darcnn_ros.view import View
 
 log = logging.getLogger("darcnn")
-_NO_OBJECTS = np.zeros((0, 17), np.float32)
 
 
 def uncalibrated(image: Array) -> Camera:
     """What stands in where there is no camera. It only sizes the view: no metres are given out."""
     return Camera.from_fov(image.shape[1], image.shape[0], 70)
-
-
-def _solids(objects: Objects, view: Camera) -> list[Box3D | None]:
-    centres = view.rays(objects.centres) * (objects.distances * view.fx)[:, None]
-    yaws = objects.alphas + np.arctan2(centres[:, 0], centres[:, 2])
-    rows = zip(
-        centres.tolist(),
-        objects.sizes.tolist(),
-        yaws.tolist(),
-        objects.spreads.tolist(),
-        strict=True,
-    )
-    return [
-        Box3D(
-            center=(x, y, z),
-            length=length,
-            width=width,
-            height=height,
-            yaw=math.remainder(yaw, math.tau),
-            z_sigma=spread * z,
-        )
-        for (x, y, z), (length, width, height), yaw, spread in rows
-    ]
-
-
-def _depth(maps: Array, view: View) -> Array:
-    metres = maps[0] * np.float32(view.pinhole.fx)
-    return view.depth_to_source(np.where(maps[1] > 0, np.float32("inf"), metres))
 
 
 class Perceiver:
@@ -95,7 +66,7 @@ class Perceiver:
     def _run(self, engine: Engine, inputs: list[Array]) -> dict[str, Array]:
         try:
             outputs = dict(zip(self.model.outputs, engine.run(*inputs), strict=True))
-            table, maps = outputs.setdefault("objects", _NO_OBJECTS), outputs.get("depth", 0)
+            table, maps = outputs.setdefault("objects", NO_OBJECTS), outputs.get("depth", 0)
             if not np.isfinite(table).all() or np.isnan(maps).any():
                 raise EngineError(f"{self.model.path}: the engine's output holds NaN or infinity")
         except EngineError:
@@ -133,12 +104,14 @@ class Perceiver:
             times.append(time.perf_counter())
             outputs = self._run(engine, inputs)
             times.append(time.perf_counter())
-            detections = self._detections(
-                Objects.above(outputs["objects"], self.score), view, metric=camera is not None
+            classes = self.model.classes
+            flat = self.model.flat_classes if camera else classes
+            detections = decode_objects(
+                outputs["objects"], view, classes, score=self.score, flat=flat
             )
             times.append(time.perf_counter())
             if "depth" in outputs and camera:
-                metres = _depth(outputs["depth"], view)
+                metres = decode_depth(outputs["depth"], view)
             scene = Scene(detections, metres if camera else None)
             if self._mask:
                 scene = self._mask.apply(scene, width, height)
@@ -151,17 +124,3 @@ class Perceiver:
                 )
             )
         return scene
-
-    def _detections(self, objects: Objects, view: View, *, metric: bool) -> tuple[Detection, ...]:
-        boxes = view.boxes_to_source(objects.boxes).tolist()
-        solids = _solids(objects, view.pinhole) if metric else [None] * len(boxes)
-        labels, flat = [self.model.classes[i] for i in objects.classes], self.model.flat_classes
-        return tuple(
-            Detection(
-                label=label, score=score, box=Box2D(*box), box3d=None if label in flat else solid
-            )
-            for label, score, box, solid in zip(
-                labels, objects.scores.tolist(), boxes, solids, strict=True
-            )
-            if min(box[2] - box[0], box[3] - box[1]) >= 1
-        )

@@ -15,7 +15,7 @@ from darcnn_ros.draw import draw_overlay
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import atomic, write_file
 from darcnn_ros.imagefiles import write_depth, write_image
-from darcnn_ros.kitti.labels import format_results, format_tracks
+from darcnn_ros.kitti.labels import format_results, format_tracks, with_alternatives
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.progress import Skipped, track
 from darcnn_ros.scene import Scene
@@ -29,9 +29,14 @@ IN_FLIGHT = 3  # Frames: one being read, one perceived and one written.
 class _Writer(ExitStack):
     """Its methods wait for a frame's scene. `write_sequence` must get the frames in order."""
 
-    def __init__(self, out: Path, source: Source, overlay: bool, detects: bool) -> None:
+    def __init__(self, out: Path, source: Source, overlay: bool, perceiver: Perceiver) -> None:
         super().__init__()
-        self._detects = detects  # An empty file would say that there is nothing.
+        # Without a detector, an empty file would say that there is nothing.
+        self._detects = "objects" in perceiver.model.outputs
+        # A threshold under the model's own is for AP, which ranks each class by itself.
+        self._ranked_from = (
+            perceiver.score if perceiver.score < perceiver.model.score_threshold else None
+        )
         self._out, self._source, self._overlay = out, source, overlay
         self._video: tuple[cv2.VideoWriter, tuple[int, int]] | None = None
         self._tracks: TextIO | None = None
@@ -40,7 +45,10 @@ class _Writer(ExitStack):
     def write_frame(self, frame: Frame, seen: Future[Scene]) -> None:
         scene = seen.result()
         if self._detects:
-            lines = format_results(scene.detections, frame.offset)
+            rows = list(scene.detections)
+            if self._ranked_from is not None:
+                rows = with_alternatives(rows, self._ranked_from)
+            lines = format_results(rows, frame.offset)
             write_file(self._out / "labels" / f"{frame.stem}.txt", lines)
         if scene.depth is not None and frame.depth is None:  # Or it would be a copy.
             write_depth(self._out / "depth" / f"{frame.stem}.png", scene.depth)
@@ -99,7 +107,7 @@ def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: b
             done, objects = done + 1, objects + len(seen.result().detections)
 
     with (
-        _Writer(out, source, overlay, "objects" in perceiver.model.outputs) as writer,
+        _Writer(out, source, overlay, perceiver) as writer,
         ThreadPoolExecutor(1) as engine,
         ThreadPoolExecutor(2) as any_order,
         ThreadPoolExecutor(1) as in_order,

@@ -86,6 +86,11 @@ class Track:
     relative: bool  # To the camera; otherwise the velocity is over the ground.
 
 
+class Hypothesis(NamedTuple):
+    label: str
+    score: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class Detection:
     label: str
@@ -93,6 +98,12 @@ class Detection:
     box: Box2D
     box3d: Box3D | None = None  # None without a calibration, or for a class with no 3D labels.
     track: Track | None = None  # Given by a `Tracker`.
+    alternatives: tuple[Hypothesis, ...] = ()  # Other classes that it may be of, best first.
+
+    @property
+    def hypotheses(self) -> tuple[Hypothesis, ...]:
+        """Its own class, and then the alternatives."""
+        return Hypothesis(self.label, self.score), *self.alternatives
 
     @property
     def doubtful(self) -> bool:
@@ -109,8 +120,8 @@ class Detection:
 @dataclass(frozen=True, eq=False)
 class Scene:
     detections: tuple[Detection, ...]  # Best score first.
-    # (H, W) float32 metres along z; +Inf for sky, NaN where unseen. None without a calibration,
-    # or from a model that gives no depth.
+    # (H, W) float32 metres along z; +Inf for sky, NaN where unseen and on the own vehicle.
+    # None without a calibration, or from a model that gives no depth.
     depth: Array | None
 
     def solids(self) -> list[tuple[Detection, Box3D]]:

@@ -85,6 +85,4 @@ def densify_frame(frame: FrameFiles) -> Array:
         raise InputError(f"{frame.right_image}: not the size of {frame.image}")
     calibration = Calibration(frame.calibration)
     camera = calibration.camera(left.shape[1], left.shape[0])
-    return densify(
-        left, right, camera.fx * calibration.baseline(), measured_depth(frame, calibration, camera)
-    )
+    return densify(left, right, camera.fx * calibration.baseline(), measured_depth(frame, camera))

@@ -162,14 +162,14 @@ class View:
         return np.asarray(bounds.clip(0, np.tile(self.camera.size, 2) - 1))
 
     def depth_to_source(self, depth: Array) -> Array:
-        """A coarse (h, w) float32 map of the view, sky +Inf, to the image's size; NaN if unseen."""
+        """A coarse (h, w) float32 map of the view, with +Inf and NaN, to the image's size; NaN if unseen."""
         if self._to_source is None:
             self._to_source = _Warp(
                 self.pinhole.resized(*depth.shape[::-1]), self._depth_camera, tell_unseen=True
             )
         # Interpolating across an edge would hang points in the air. Poisoned with NaN, the
         # interpolation fails exactly there, and the nearest cell's value stands instead.
-        nearest_around = cv2.erode(depth, np.ones((3, 3), np.uint8))
+        nearest_around = cv2.erode(np.fmin(depth, np.float32("inf")), np.ones((3, 3), np.uint8))
         surfaces = np.where(depth / EDGE_RATIO < nearest_around, depth, np.float32("nan"))
         smooth = self._to_source(surfaces, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
         nearest = self._to_source(depth, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)

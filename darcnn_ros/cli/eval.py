@@ -14,7 +14,10 @@ def run(
         ),
     ],
     truth: Annotated[
-        Path, Option(metavar="DIR", help="A folder with label_2, depth_2 or both; or a data set.")
+        Path,
+        Option(
+            metavar="DIR", help="A folder with label_2, depth_2 or both; COCO data; or a data set."
+        ),
     ],
     split: options.Split = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
@@ -31,7 +34,7 @@ def run(
     ] = None,
     plot: Annotated[bool, Option(help="Draw precision over recall into RESULTS/plots.")] = True,
 ) -> None:
-    """Score results by KITTI's rules: AP, recall, distance error and depth errors."""
+    """Score results: AP, recall, distance error, and errors in the depth and its obstacles."""
     import json
 
     from darcnn_ros.engine.model_file import ModelFile

@@ -45,21 +45,21 @@ def run(
         raise InputError("--data only applies with --int8")
     with options.extra("train"):
         from darcnn_training.averaging import averaged_network
-        from darcnn_training.data.folders import read_frames
+        from darcnn_training.data.folders import suited_frames
         from darcnn_training.export import export, read_accuracy
         from darcnn_training.int8 import export_int8
         from darcnn_training.job import job_data
         from darcnn_training.recipe_files import load_recipe
 
-    network, recipe = averaged_network(run, average or ())
+    network, recipe, history = averaged_network(run, average or ())
     if int8 and recipe.network.design != load_recipe("realtime").network.design:
         raise InputError(f"{run}: --int8 knows only the realtime recipe's design of network")
-    frames = read_frames(data or job_data(run), recipe.data.split) if int8 else None
+    frames = suited_frames(data or job_data(run), recipe) if int8 else None
     if score is not None:
         recipe.score_threshold = score
     if spread is not None:
         recipe.distance_spread = network.distance_spread = spread
-    content = export(network, recipe, read_accuracy(accuracy or ()))
+    content = export(network, recipe, history, read_accuracy(accuracy or ()))
     if frames:
         print(export_int8(content, frames, out))
     else:

@@ -1,34 +1,55 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from darcnn_ros.cli import options
 
 
 def run(
-    path: Annotated[
-        Path, Argument(metavar="INPUT", help="A KITTI folder. Its training frames are labelled.")
+    paths: Annotated[
+        list[Path],
+        Argument(metavar="INPUT...", help="Data as for train's --data, whose frames are labelled."),
     ],
     fit: Annotated[
         list[Path],
-        Option(metavar="DIR", help="Frames with measured depth, given like train's --data."),
+        Option(metavar="DIR", help="Frames with measured depth or outlines, given likewise."),
     ],
     out: Annotated[Path, Option(metavar="DIR", help="The same command resumes in it.")],
-    epochs: Annotated[int, Option(min=1)] = 20,
+    recipe: Annotated[
+        str, Option(metavar="NAME_OR_FILE", help="The one that describes the named sources.")
+    ] = "realtime",
+    views: Annotated[int, Option(min=1, help="Crops that the teacher is fitted on.")] = 1400,
+    epochs: Annotated[int, Option(min=1)] = 10,
+    frames: Annotated[
+        int | None, Option(min=1, help="The most that the teacher labels. Default: all.")
+    ] = None,
 ) -> None:
-    """Make model-labelled depth and sky, with a teacher fitted on frames that have depth."""
+    """Make model-labelled depth, sky, ground and own vehicle, for frames that have none."""
+    from darcnn_ros.errors import InputError
     from darcnn_ros.files import claim_folder
 
     with options.extra("train"):
-        import torch
+        from darcnn_training.data.folders import suited_frames
+        from darcnn_training.data.source import Source
+        from darcnn_training.data.tuning import tuning_frames
+        from darcnn_training.labelling.teach import teach
+        from darcnn_training.labelling.teacher import Teacher
+        from darcnn_training.recipe_files import load_recipe
 
-        from darcnn_training.data.folders import read_frames
-        from darcnn_training.teacher import Teacher, teach
-
-    known, frames = read_frames(fit), read_frames([path])
-    fitted = "".join(f" --fit {folder.resolve()}" for folder in fit)
-    claim_folder(out, f"darcnn teach {path.resolve()}{fitted} --epochs {epochs}\n")
-    torch.manual_seed(0)
-    teach(Teacher(), known, frames, out, epochs)
-    print(f"Model-labelled depth and sky for {len(frames)} frames in {out}")
+    inputs, fitted = (list(map(Source.parse, folders)) for folders in (paths, fit))
+    if len({source.name for source in inputs}) < len(inputs):
+        raise InputError("give each INPUT a name of its own, as NAME=DIR")
+    settings = load_recipe(recipe)
+    to_label, known = suited_frames(paths, settings), suited_frames(fit, settings)
+    kept_out = {frame.files.image for frame in tuning_frames(to_label + known, settings.data)}
+    known = [frame for frame in known if frame.files.image not in kept_out]
+    words = [str(source.argument) for source in inputs]
+    words += [f"--fit {source.argument}" for source in fitted]
+    claim_folder(out, f"darcnn teach {' '.join(words)} --views {views} --epochs {epochs}\n")
+    skipped = teach(
+        Teacher(), known, to_label, settings, out, views=views, epochs=epochs, most=frames
+    )
+    print(f"Model-labelled depth and surfaces in {out}{skipped}")
+    if skipped.count:
+        raise Exit(1)

@@ -1,51 +1,111 @@
-"""Cityscapes: `leftImg8bit/<split>/<city>`, and boxes from the polygons in `gtFine`."""
+"""Cityscapes: `leftImg8bit/<split>/<city>`, the polygons in `gtFine`, and the files in `camera`."""
 
 import functools
+from collections.abc import Collection
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from darcnn_ros.errors import InputError, entry_fault
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.errors import InputError, entry_fault, naming
 from darcnn_ros.files import files_by_stem, list_folders, read_json
 from darcnn_ros.imagefiles import IMAGE_SUFFIXES, check_size
 from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels
 from darcnn_ros.kitti.layout import FrameFiles, Layout
 
-IMAGES, LABELS = "leftImg8bit", "gtFine"
+IMAGES, LABELS, CAMERAS = "leftImg8bit", "gtFine", "camera"
 THINGS = ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
 UNSCORED = {"caravan", "trailer", *(f"{name}group" for name in THINGS)}
+GROUND = ("road", "sidewalk", "parking", "rail track", "ground", "terrain")
+SKY, OWN_VEHICLE = "sky", "ego vehicle"
+NOT_SCENE = ("unlabeled", "rectification border", "out of roi")
 LEAST_PIXELS = 100  # That an instance must show, in the benchmark's own evaluator.
+FULL_SIZE = (2048, 1024)
 
 
-def read_polygons(path: Path) -> Labels:
-    """The box of what shows of each instance: a polygon hides those that come before it."""
+class Outlines(NamedTuple):
+    """A frame's polygons. Each hides those that come before it."""
+
+    names: list[str]
+    polygons: list[Array]  # (K, 2) whole pixels
+    owner: Array  # (H, W): the number of the polygon that shows, or -1
+
+    def mask(self, names: Collection[str]) -> Array:
+        """(H, W) bool: where polygons with these names show."""
+        return np.array([*(name in names for name in self.names), False])[self.owner]
+
+    def visible(self, number: int) -> tuple[Array, Array]:
+        """The rows and columns at which a polygon shows."""
+        polygon = self.polygons[number]
+        left, top = polygon.min(axis=0).clip(min=0)
+        right, bottom = (polygon.max(axis=0) + 1).clip(min=0)
+        rows, columns = np.nonzero(self.owner[top:bottom, left:right] == number)
+        return rows + top, columns + left
+
+
+def read_outlines(path: Path) -> Outlines:
     content = read_json(path)
     try:
         width, height = int(content["imgWidth"]), int(content["imgHeight"])
         check_size(width, height)
-        shapes = [
-            (entry["label"].lower(), np.rint(entry["polygon"]).astype(np.int32).reshape(-1, 2))
+        entries = [
+            entry
             for entry in content["objects"]
             if len(entry["polygon"]) > 1 and not entry.get("deleted")
         ]
+        names = [entry["label"].lower() for entry in entries]
+        polygons = [np.rint(entry["polygon"]).astype(np.int32).reshape(-1, 2) for entry in entries]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path}: not Cityscapes' polygons: {entry_fault(error)}") from error
 
     canvas = Image.new("I", (width, height), -1)  # Pillow's edges are the benchmark's.
-    for number, (name, polygon) in enumerate(shapes):
+    for number, (name, polygon) in enumerate(zip(names, polygons, strict=True)):
         if name != "license plate":  # It is part of its car.
             ImageDraw.Draw(canvas).polygon(polygon.ravel().tolist(), fill=number)
-    owner, names, boxes = np.asarray(canvas), [], []
-    for number, (name, polygon) in enumerate(shapes):
+    return Outlines(names, polygons, np.asarray(canvas))
+
+
+def read_boxes(path: Path) -> Labels:
+    """The box of what shows of each instance."""
+    outlines, names, boxes = read_outlines(path), [], []
+    for number, name in enumerate(outlines.names):
         if name in THINGS or name in UNSCORED:
-            low, high = polygon.min(axis=0).clip(min=0), (polygon.max(axis=0) + 1).clip(min=0)
-            rows, columns = np.nonzero(owner[low[1] : high[1], low[0] : high[0]] == number)
+            rows, columns = outlines.visible(number)
             if len(rows):
                 names.append(name if name in THINGS and len(rows) >= LEAST_PIXELS else DONT_CARE)
-                edges = [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1]
-                boxes.append(np.tile(low, 2) + edges - 0.5)
-    return flat_labels(names, np.array(boxes))
+                boxes.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
+    return flat_labels(names, np.array(boxes) - 0.5)
+
+
+class CameraFile:
+    """A frame's `_camera.json`. It states no image size."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, content = path, read_json(path)
+        try:
+            self._lens = [float(content["intrinsic"][key]) for key in ("fx", "fy", "u0", "v0")]
+            self.pitch = float(content["extrinsic"]["pitch"])  # Radians, downwards.
+            self.height = float(content["extrinsic"]["z"])  # Metres over the road.
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{path}: not a Cityscapes camera: {entry_fault(error)}") from error
+
+    def image_size(self) -> tuple[int, int]:
+        """The full size, or the half or quarter of it in whose middle the principal point lies."""
+        shrink = 2 ** round(np.log2(FULL_SIZE[0] / 2 / np.clip(self._lens[2], 256, 1024)))
+        return FULL_SIZE[0] // shrink, FULL_SIZE[1] // shrink
+
+    def camera(self, width: int, height: int) -> Camera:
+        (fx, fy, cx, cy), (columns, rows) = self._lens, self.image_size()
+        with naming(self.path):
+            stated = Camera(width=columns, height=rows, fx=fx, fy=fy, cx=cx, cy=cy)
+            return stated.for_size(width, height)
+
+    def offset(self) -> Array:
+        """Results are in this camera's own frame."""
+        return np.zeros(3)
 
 
 def find(root: Path) -> Layout | None:
@@ -55,11 +115,19 @@ def find(root: Path) -> Layout | None:
     for split in list_folders(root / IMAGES):
         for city in list_folders(split):
             polygons = files_by_stem(root / LABELS / split.name / city.name, [".json"])
+            cameras = files_by_stem(root / CAMERAS / split.name / city.name, [".json"])
             for name, image in files_by_stem(city, IMAGE_SUFFIXES).items():
                 stem = name.removesuffix(f"_{IMAGES}")
                 # The test set's files name no objects.
                 path = None if split.name == "test" else polygons.get(f"{stem}_{LABELS}_polygons")
-                reader = functools.partial(read_polygons, path) if path else None
-                frames.append(FrameFiles(stem, image, labels=path, label_reader=reader))
+                files = FrameFiles(
+                    stem,
+                    image,
+                    cameras.get(f"{stem}_{CAMERAS}"),
+                    labels=path,
+                    label_reader=functools.partial(read_boxes, path) if path else None,
+                    outlines=path,
+                )
+                frames.append(files)
                 splits.setdefault(split.name, []).append(stem)
     return Layout(frames, is_sequence=False, splits=splits)

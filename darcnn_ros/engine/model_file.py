@@ -13,7 +13,7 @@ from darcnn_ros.errors import InputError
 from darcnn_ros.files import read_bytes
 from darcnn_ros.view import Room
 
-FORMAT = 3
+FORMAT = 4
 METADATA_KEY = "darcnn"
 SHIPPED = Path(__file__).parents[1] / "models"
 DEFAULT_MODEL = "realtime"

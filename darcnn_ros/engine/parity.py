@@ -4,7 +4,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
-from darcnn_ros.engine.outputs import Objects
+from darcnn_ros.engine.outputs import GROUND, SKY, Objects
 from darcnn_ros.synthetic.render import sample_shot
 from darcnn_ros.view import ray_input
 
@@ -30,11 +30,13 @@ def disagreement(expected: list[Array], actual: list[Array]) -> str | None:
 
 
 def _other_depth(expected: Array, actual: Array) -> str | None:
-    solid = expected[1] <= 0  # The depth under the sky is never used, and is free to wander.
+    # The depth under the sky and the own vehicle is never used, and is free to wander.
+    solid = (np.delete(expected, np.s_[GROUND : GROUND + 1], axis=0)[SKY:] <= 0).all(axis=0)
     error = np.quantile(np.abs(actual[0] / expected[0] - 1) * solid, 0.99)
     if error > 0.03:
         return f"its depth is off by {error:.0%}"
-    return "its sky differs" if ((actual[1] > 0) != (expected[1] > 0)).mean() > 0.01 else None
+    differing = ((actual[SKY:] > 0) != (expected[SKY:] > 0)).mean(axis=(1, 2))
+    return "its sky, ground or own vehicle differs" if differing.max() > 0.01 else None
 
 
 def _other_objects(expected: Array, actual: Array) -> str | None:

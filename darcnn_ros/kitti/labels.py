@@ -14,7 +14,6 @@ from darcnn_ros.scene import Box3D, Detection
 
 DONT_CARE = "dontcare"
 NO_ANGLE = -10
-_NO_3D = "-1 -1 -1 -1000 -1000 -1000 -10"
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,7 @@ class Labels:
     centres: Array  # (N, 3) of the box, where the file has that of its bottom face
     yaw: Array  # rotation_y
     scores: Array  # NaN where the file has none
+    estimated: Array  # bool: the 3D box is model-labelled, and its heading means nothing
 
     @property
     def has_3d(self) -> Array:
@@ -58,6 +58,7 @@ def flat_labels(names: Sequence[str], boxes: Array) -> Labels:
         centres=-1000 * three,
         yaw=NO_ANGLE * one,
         scores=math.nan * one,
+        estimated=np.zeros(len(names), bool),
     )
 
 
@@ -94,18 +95,49 @@ def table_labels(names: Sequence[str], rows: Sequence[Sequence[float]]) -> Label
         centres=table[:, 10:13],
         yaw=table[:, 13],
         scores=table[:, 14],
+        estimated=np.zeros(len(table), bool),
     )
 
 
-def _geometry(box: Iterable[float], solid: Box3D | None, offset: Array) -> str:
+def _numbers(box: Iterable[float], box3d: Box3D | None, offset: Array) -> list[float]:
     """The columns from alpha to rotation_y."""
-    pixels = " ".join(f"{value:.2f}" for value in box)
-    if solid is None:
-        return f"{NO_ANGLE} {pixels} {_NO_3D}"
-    x, y, z = np.array(solid.center) - offset
-    alpha = math.remainder(solid.yaw - math.atan2(x, z), math.tau)
-    values = (solid.height, solid.width, solid.length, x, y + solid.height / 2, z, solid.yaw)
-    return f"{alpha:.3f} {pixels} {' '.join(f'{value:.3f}' for value in values)}"
+    if box3d is None:
+        return [NO_ANGLE, *box, -1, -1, -1, -1000, -1000, -1000, NO_ANGLE]
+    x, y, z = np.array(box3d.center) - offset
+    alpha = math.remainder(box3d.yaw - math.atan2(x, z), math.tau)
+    return [
+        alpha,
+        *box,
+        box3d.height,
+        box3d.width,
+        box3d.length,
+        x,
+        y + box3d.height / 2,
+        z,
+        box3d.yaw,
+    ]
+
+
+def _geometry(box: Iterable[float], box3d: Box3D | None, offset: Array) -> str:
+    metres = ".3f" if box3d else "d"
+    formats = [metres, *[".2f"] * 4, *[metres] * 7]
+    return " ".join(map(format, _numbers(box, box3d, offset), formats))
+
+
+def detection_labels(detections: Sequence[Detection]) -> Labels:
+    """What their result lines would read as, in the camera's own frame."""
+    rows = [[-1, -1, *_numbers(d.box, d.box3d, np.zeros(3)), d.score] for d in detections]
+    return table_labels(["_".join(found.label.split()) for found in detections], rows)
+
+
+def with_alternatives(detections: Iterable[Detection], score: float) -> list[Detection]:
+    """Each once for every class of its that reaches `score`."""
+    return [
+        replace(found, label=other.label, score=other.score)
+        for found in detections
+        for other in found.hypotheses
+        if other.score >= score
+    ]
 
 
 def format_results(detections: Iterable[Detection], offset: Array) -> str:

@@ -26,6 +26,9 @@ class FrameFiles:
     labels: Path | None = None
     _: KW_ONLY
     label_reader: Callable[[], Labels] | None = None  # For labels in another format than KITTI's.
+    spellings: tuple[str, ...] = ()  # Those labels' names, in their own letter case.
+    labelled_size: tuple[int, int] | None = None  # The image's, as the labels state it.
+    outlines: Path | None = None  # Cityscapes' polygons.
     depth_steps: int = DEPTH_STEPS_PER_METRE
     drive: str = ""  # The raw drive that it is from, in a set that mixes them.
 

@@ -33,13 +33,13 @@ def project_scan(scan: Array, calibration: Calibration, camera: Camera) -> Array
     return depth
 
 
-def measured_depth(frame: FrameFiles, calibration: Calibration, camera: Camera) -> Array | None:
+def measured_depth(frame: FrameFiles, camera: Camera) -> Array | None:
     """The frame's depth map, else its projected scan, else None."""
     if frame.depth is not None:
         depth = frame.read_depth()
         if depth.shape[::-1] != camera.size:
             raise InputError(f"{frame.depth}: not the size of {frame.image}")
         return depth
-    if frame.lidar is not None:
-        return project_scan(read_scan(frame.lidar), calibration, camera)
+    if frame.lidar is not None and frame.calibration is not None:
+        return project_scan(read_scan(frame.lidar), Calibration(frame.calibration), camera)
     return None

@@ -44,7 +44,7 @@ def _print_objects(objects: Mapping[str, Any]) -> None:
         others.add_row(
             name,
             str(figures["moderate_labels"]),
-            *("-" if s is None else f"{s:.2f}%" for s in shares),
+            *map(_percent, shares),
         )
     print(ap, others)
 
@@ -60,8 +60,32 @@ def _print_boxes(boxes: Mapping[str, Any]) -> None:
     print(table)
 
 
+def _percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}%"
+
+
+def _print_road_users(users: Mapping[str, Any]) -> None:
+    ap = _table(f"Road users in {users['frames']} frames", "Class", "Labels", "AP at IoU 0.5, %")
+    for name, figures in users["classes"].items():
+        ap.add_row(name, str(figures["labels"]), f"{figures['ap50']:.2f}")
+    title = f"At a score of {users['recall_score']:g}"
+    near = _table(title, "Near labels", "Found", "Phantoms in 100 frames")
+    near.add_row(str(users["near"]), _percent(users["near_found"]), f"{users['phantoms']:.1f}")
+    print(ap, near)
+
+
+def _print_obstacles(depth: Mapping[str, Any]) -> None:
+    table = _table("Obstacles within 30 m", "AbsRel", "Unseen", "Road raised")
+    abs_rel = f"{depth['obstacle_abs_rel']:.3f}" if "obstacle_abs_rel" in depth else "-"
+    shares = (100 * depth[key] if key in depth else None for key in ("unseen", "raised"))
+    table.add_row(abs_rel, *map(_percent, shares))
+    print(table)
+
+
 def print_tables(figures: Mapping[str, Any]) -> None:
-    if "boxes" in figures:
+    if "road_users" in figures:
+        _print_road_users(figures["road_users"])
+    elif "boxes" in figures:
         _print_boxes(figures["boxes"])
     if "objects" in figures:
         _print_objects(figures["objects"])
@@ -80,6 +104,13 @@ def print_tables(figures: Mapping[str, Any]) -> None:
             *names.values(),
         )
         table.add_row(str(depth["frames"]), *(f"{depth[key]:.3f}" for key in names))
+        print(table)
+        if depth.keys() & {"unseen", "raised"}:
+            _print_obstacles(depth)
+    if voids := figures.get("no_depth"):
+        table = _table("Pixels given no depth", "Frames", "Sky", "Own vehicle", "Others, low down")
+        shares = (voids[key] for key in ("sky", "own_vehicle", "other"))
+        table.add_row(str(voids["frames"]), *map(_percent, shares))
         print(table)
 
 

@@ -1,5 +1,7 @@
 """A `Scene` as Autoware's DetectedObjects. Importing this needs autoware_perception_msgs."""
 
+from collections import defaultdict
+
 import numpy as np
 from autoware_perception_msgs.msg import (
     DetectedObject,
@@ -13,7 +15,7 @@ from std_msgs.msg import Header
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.ros.messages import box_poses, box_size, vector
-from darcnn_ros.scene import Box3D, Scene, Track
+from darcnn_ros.scene import Box3D, Detection, Scene, Track
 
 _AUTOWARE_NAMES = {"VAN": "CAR", "CYCLIST": "BICYCLE", "PERSON": "PEDESTRIAN"}  # Where they differ.
 UNKNOWN_SPIN = 1.0  # rad/s. Turning is not measured.
@@ -27,12 +29,22 @@ def _twist(track: Track, box: Box3D) -> TwistWithCovariance:
     return TwistWithCovariance(twist=Twist(linear=linear), covariance=covariance.ravel())
 
 
+def _classification(detection: Detection) -> list[ObjectClassification]:
+    """Most likely first, adding up to 1. Classes that Autoware takes for one are added."""
+    scores: dict[int, float] = defaultdict(float)
+    for label, score in detection.hypotheses:
+        name = _AUTOWARE_NAMES.get(label.upper(), label.upper())
+        scores[getattr(ObjectClassification, name, ObjectClassification.UNKNOWN)] += score
+    return [
+        ObjectClassification(label=label, probability=scores[label] / sum(scores.values()))
+        for label in sorted(scores, key=scores.__getitem__, reverse=True)
+    ]
+
+
 def objects(scene: Scene, header: Header, camera_to_base: Array) -> DetectedObjects:
     message, solids = DetectedObjects(header=header), scene.solids()
     poses = box_poses([box for _, box in solids], camera_to_base)
     for (detection, box), pose in zip(solids, poses, strict=True):
-        name = _AUTOWARE_NAMES.get(detection.label.upper(), detection.label.upper())
-        label = getattr(ObjectClassification, name, ObjectClassification.UNKNOWN)
         kinematics = DetectedObjectKinematics(
             pose_with_covariance=pose,
             has_position_covariance=True,
@@ -44,7 +56,7 @@ def objects(scene: Scene, header: Header, camera_to_base: Array) -> DetectedObje
         message.objects.append(
             DetectedObject(
                 existence_probability=detection.score,
-                classification=[ObjectClassification(label=label, probability=1.0)],
+                classification=_classification(detection),
                 kinematics=kinematics,
                 shape=Shape(type=Shape.BOUNDING_BOX, dimensions=box_size(box)),
             )

@@ -82,16 +82,20 @@ def _id(detection: Detection) -> str:
     return str(detection.track.id) if detection.track else ""
 
 
-def _result(detection: Detection, pose: PoseWithCovariance) -> ObjectHypothesisWithPose:
-    hypothesis = ObjectHypothesis(class_id=detection.label, score=detection.score)
-    return ObjectHypothesisWithPose(hypothesis=hypothesis, pose=pose)
+def _results(detection: Detection, pose: PoseWithCovariance) -> list[ObjectHypothesisWithPose]:
+    return [
+        ObjectHypothesisWithPose(
+            hypothesis=ObjectHypothesis(class_id=label, score=score), pose=pose
+        )
+        for label, score in detection.hypotheses
+    ]
 
 
 def detections_2d(scene: Scene, header: Header) -> Detection2DArray:
     message, nowhere = Detection2DArray(header=header), PoseWithCovariance()
     for detection in scene.detections:
         left, top, right, bottom = detection.box
-        entry = Detection2D(header=header, results=[_result(detection, nowhere)], id=_id(detection))
+        entry = Detection2D(header=header, results=_results(detection, nowhere), id=_id(detection))
         entry.bbox.center.position.x, entry.bbox.size_x = (left + right) / 2, right - left
         entry.bbox.center.position.y, entry.bbox.size_y = (top + bottom) / 2, bottom - top
         message.detections.append(entry)
@@ -104,7 +108,7 @@ def detections_3d(scene: Scene, header: Header) -> Detection3DArray:
         bbox = BoundingBox3D(center=pose.pose, size=box_size(box))
         message.detections.append(
             Detection3D(
-                header=header, results=[_result(detection, pose)], bbox=bbox, id=_id(detection)
+                header=header, results=_results(detection, pose), bbox=bbox, id=_id(detection)
             )
         )
     return message

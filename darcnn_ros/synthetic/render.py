@@ -132,6 +132,7 @@ def _labels(
         centres=centres,
         yaw=yaw,
         scores=np.full(len(things), np.nan),
+        estimated=np.zeros(len(things), bool),
     )
 
 

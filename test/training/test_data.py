@@ -14,21 +14,25 @@ from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 from darcnn_training import losses
 from darcnn_training.data import pasting
-from darcnn_training.data.appearance import relight, turn_hue
+from darcnn_training.data.appearance import disguise, relight, turn_hue
 from darcnn_training.data.augment import reframe
 from darcnn_training.data.batch import make_batch
-from darcnn_training.data.folders import read_frames, tuning_frames
-from darcnn_training.data.frames import Example, shrink_depth, sighting_odds
+from darcnn_training.data.depth_maps import shrink_depth
+from darcnn_training.data.example import Example
+from darcnn_training.data.folders import read_frames
 from darcnn_training.data.mounting import remount
-from darcnn_training.data.sky import sky_seeds
+from darcnn_training.data.object_depth import paint_objects
+from darcnn_training.data.pools import sighting_odds
 from darcnn_training.data.stream import BatchStream, rendered_example
-from darcnn_training.data.surfaces import paint_objects
+from darcnn_training.data.tuning import tuning_frames
+from darcnn_training.labelling.sky import sky_seeds
+from darcnn_training.labelling.teach import teach
+from darcnn_training.labelling.teacher import Teacher
 from darcnn_training.network.proposals import CentreProposer
 from darcnn_training.recipe_files import load_recipe
-from darcnn_training.teacher import Teacher, teach
 from samples import save
 
-RECIPE = load_recipe("realtime")
+RECIPE = load_recipe("realtime", ["data.crop=[640,256]", "train.batch=8"])
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -82,7 +86,7 @@ def test_a_crop_keeps_pixels_boxes_and_metres_together(seed):
         < 0
     )
     assert labels.yaw[row] == pytest.approx(np.pi - 0.7 if mirrored else 0.7)
-    assert relight(crop, 1, rng).image.shape == (256, 640, 3)
+    assert relight(disguise(crop, 1, rng), rng).image.shape == (256, 640, 3)
 
 
 def test_disguises_leave_labels_true_and_most_of_each_object_in_view():
@@ -91,7 +95,7 @@ def test_disguises_leave_labels_true_and_most_of_each_object_in_view():
     for _ in range(40):
         crop = reframe(example, 0, RECIPE.data, rng)
         crop = replace(crop, depth=np.full_like(crop.depth, 20))
-        disguised = relight(crop, 1, rng)
+        disguised = disguise(crop, 1, rng)
         assert disguised.labels is crop.labels
         assert (crop.depth == 20).all()
         hidden += (disguised.depth == 0).any()
@@ -148,7 +152,7 @@ def test_shrinking_keeps_every_sparse_label():
 def test_boxes_put_objects_into_a_depth_map_that_missed_them():
     example = rendered_example(np.random.default_rng(1))
     painted = np.full_like(example.depth, 150)
-    paint_objects(painted, example.camera, example.labels)
+    paint_objects(painted, np.zeros(painted.shape, np.uint8), example.camera, example.labels)
     objects = (painted > 0) & (painted < 150)
     assert objects.sum() > 500
     assert np.median(np.abs(painted[objects] / example.depth[objects] - 1)) < 0.05
@@ -207,7 +211,7 @@ def test_real_training_and_tuning_frames_share_nothing_with_validation(real_data
     assert not {frame.files.stem for frame in frames} & set(
         (kitti / "object/ImageSets/val.txt").read_text().split()
     )
-    assert 100 < len(tuning_frames(frames, 150)) <= 150
+    assert 100 < len(tuning_frames(frames, RECIPE.data)) <= 250
 
 
 @pytest.mark.parametrize("lift", [-0.4, 0.4])

@@ -125,7 +125,7 @@ def test_a_step_never_waits_for_its_device(kitti, changes):
     batch, network = Batch(*(part.to("meta") for part in batch)), DepthAwareRCNN(recipe).to("meta")
     maps = network.trunk(batch.images, batch.rays)
     rois = losses.sample_rois(maps.cells, batch, recipe.train.rois)
-    parts = depth_losses(maps.log_depth, maps.sky, batch, recipe.train.depth_loss)
+    parts = depth_losses(maps.log_depth, maps.surfaces, batch, recipe.train.depth_loss)
     parts |= losses.proposal_losses(maps.cells, batch)
     parts |= losses.roi_losses(network.head(maps, batch.rays, rois), rois, batch, recipe.match_ious)
     losses.total(parts).backward()

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from darcnn_ros.errors import InputError
+from darcnn_training.history import joined
 from darcnn_training.network.model import DepthAwareRCNN
-from darcnn_training.recipe import Recipe
-from darcnn_training.weights import trained_network
+from darcnn_training.weights import Trained, trained_network
 
 LEAST_LIKENESS = 0.4  # A cosine. Layers that began at random apart from each other have about 0.
 
@@ -21,11 +21,12 @@ def _own_filters(network: DepthAwareRCNN) -> Tensor:
 
 
 @torch.no_grad()
-def averaged_network(first: Path, others: Sequence[Path]) -> tuple[DepthAwareRCNN, Recipe]:
+def averaged_network(first: Path, others: Sequence[Path]) -> Trained:
     """With the recipe of the first. All must have gone on from one model."""
-    network, recipe = trained_network(first)
+    network, recipe, history = trained_network(first)
     for count, path in enumerate(others, start=2):
-        other, its = trained_network(path)
+        other, its, its_history = trained_network(path)
+        history = joined([history, its_history])
         if (its.network, its.classes, its.flat_classes) != (
             recipe.network,
             recipe.classes,
@@ -38,4 +39,4 @@ def averaged_network(first: Path, others: Sequence[Path]) -> tuple[DepthAwareRCN
         for name, mean in network.state_dict().items():
             if mean.is_floating_point():
                 mean.lerp_(theirs[name], 1 / count)
-    return network, recipe
+    return Trained(network, recipe, history)

@@ -4,7 +4,6 @@ import json
 import logging
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +18,11 @@ from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import read_json
 from darcnn_ros.view import RAY_STRIDE, SIDE_MULTIPLE
+from darcnn_training.history import History, counted_crops, public_recipe
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipe import DEPTH, OBJECTS, NetworkRecipe, Recipe
 
 OPSET = 18
-# A model file is passed on, so it keeps only the last part of these.
-_PATHS = (
-    ("train", "start_from"), ("train", "depth_stream_from"),
-    ("data", "split"), ("data", "depth_from")
-)  # fmt: skip
 IR_VERSION = 9  # The newest that TensorRT 10.3's parser and Jetson's ONNX Runtime both know.
 
 
@@ -95,13 +90,6 @@ def _add_idle_weights(graph: onnx.GraphProto, weights: Mapping[str, torch.Tensor
     )
 
 
-def _format(recipe: Recipe) -> int:
-    """The oldest that can say it, since a release refuses newer ones rather than misread them."""
-    if recipe.network.input_size or len(recipe.network.tasks) < 2:
-        return 3
-    return 2 if recipe.flat_classes else 1
-
-
 def _store_in_half(graph: onnx.GraphProto, weights: Collection[str]) -> None:
     """Each weight keeps its name in FP16, and a Cast hands it to its users."""
     casts, renamed = [], {}
@@ -142,7 +130,10 @@ def read_accuracy(reports: Iterable[Path]) -> dict[str, Any]:
 
 
 def export(
-    network: DepthAwareRCNN, recipe: Recipe, accuracy: Mapping[str, Any] | None = None
+    network: DepthAwareRCNN,
+    recipe: Recipe,
+    history: History,
+    accuracy: Mapping[str, Any] | None = None,
 ) -> bytes:
     model = _trace(network, recipe.network)
     graph = model.graph
@@ -157,11 +148,8 @@ def export(
     _mark_last_layers(graph)
     _add_idle_weights(graph, network.state_dict())
     _store_in_half(graph, network.state_dict())
-    stated = asdict(recipe)
-    for part, key in _PATHS:
-        stated[part][key] = Path(stated[part][key]).name
     metadata = {
-        "format": _format(recipe),
+        "format": model_file.FORMAT,
         "flat_classes": recipe.flat_classes,
         "classes": recipe.classes,
         "pixel_budget": recipe.network.pixel_budget,
@@ -170,7 +158,9 @@ def export(
         "training_data": recipe.training_data,
         "licence": recipe.licence,
         "accuracy": accuracy or {},
-        "recipe": stated,
+        "recipe": public_recipe(recipe),
+        "crops": counted_crops(history),
+        "history": history,
     }
     helper.set_model_props(model, {model_file.METADATA_KEY: json.dumps(metadata)})
     model.ir_version = IR_VERSION

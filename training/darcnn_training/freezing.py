@@ -1,12 +1,13 @@
 """Which parts of a network stay as they are while the rest trains."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from torch import nn
 
 from darcnn_ros.errors import InputError
 from darcnn_training.network.model import DepthAwareRCNN
-from darcnn_training.recipe import TrainRecipe
+from darcnn_training.recipe import Recipe, TrainRecipe
 
 
 def fix_statistics(part: nn.Module) -> None:
@@ -18,6 +19,13 @@ def fix_statistics(part: nn.Module) -> None:
 def depthwise_layers(network: nn.Module) -> list[nn.Conv2d]:
     layers = network.modules()
     return [layer for layer in layers if isinstance(layer, nn.Conv2d) and layer.groups > 1]
+
+
+def for_device(recipe: Recipe, device_type: str) -> Recipe:
+    """A GPU gains no time from frozen early and depthwise layers, and learns less with them."""
+    if device_type == "cpu" or not recipe.train.thaw_on_gpu:
+        return recipe
+    return replace(recipe, train=replace(recipe.train, frozen_stride=0, frozen_depthwise=False))
 
 
 def thaw_all_but(network: DepthAwareRCNN, train: TrainRecipe, also: Sequence[str] = ()) -> None:

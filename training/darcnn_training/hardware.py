@@ -1,9 +1,13 @@
 """Which device to train on, and in which precision."""
 
+import functools
 from collections.abc import Callable
 
 import torch
+from timm.optim import muon
 from torch import Tensor
+
+_ORTHOGONALISE = muon.zeropower_via_newtonschulz
 
 
 def best_device() -> torch.device:
@@ -19,6 +23,12 @@ def has_bf16(device: torch.device) -> bool:
 
 def autocast(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=has_bf16(device))
+
+
+def suit_muon(device: torch.device) -> None:
+    """timm's Muon has no setting for its precision. Emulated, its bfloat16 doubles a step's time."""
+    dtype = torch.bfloat16 if has_bf16(device) else torch.float32
+    muon.zeropower_via_newtonschulz = functools.partial(_ORTHOGONALISE, dtype=dtype)
 
 
 def float32_on_cpu(forward: Callable[[Tensor], Tensor]) -> Callable[[Tensor], Tensor]:

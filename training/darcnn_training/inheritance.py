@@ -2,17 +2,20 @@
 
 import copy
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
+from darcnn_ros.datasets.class_map import alternatives
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError
 from darcnn_ros.kitti.labels import DONT_CARE
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.frames import TrainingFrame
+from darcnn_training.data.source import Source
 from darcnn_training.losses import match_rois, weighted_mean
 from darcnn_training.network.layers import on_device
 from darcnn_training.network.model import DepthAwareRCNN
@@ -30,7 +33,10 @@ DETECTOR_PARTS = [
 
 
 def _with_3d_labels(frames: Sequence[TrainingFrame]) -> set[str]:
-    return {name for f in frames if f.labels for name in f.labels.names[f.labels.has_3d]}
+    """Measured ones, or model-labelled."""
+    measured = {name for f in frames if f.labels for name in f.labels.names[f.labels.has_3d]}
+    estimated = {name for f in frames if f.usual_sizes for name in f.classes & set(f.usual_sizes)}
+    return {option for name in measured for option in alternatives(name)} | estimated
 
 
 def _to_keep(recipe: Recipe) -> ModelFile | None:
@@ -81,10 +87,33 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
     return replace(recipe, classes=classes, flat_classes=flat, network=network, train=train)
 
 
+def tell_unlabelled(recipe: Recipe, frames: Sequence[TrainingFrame]) -> None:
+    """Let each frame know the classes that its source never labels, and that are no background.
+
+    Those are the ones that another source, or the starting model, knows.
+    """
+    labelled: dict[Source, set[str]] = defaultdict(set)
+    for frame in frames:
+        if frame.labels:
+            labelled[frame.source] |= frame.classes
+    start, classes = starting_model(recipe), {name.lower() for name in recipe.classes}
+    known = classes & set(map(str.lower, start.classes if start else ())).union(*labelled.values())
+    unlabelled = {source: frozenset(known - names) for source, names in labelled.items()}
+    for frame in frames:
+        frame.unlabelled = unlabelled.get(frame.source, frozenset())
+    for source, names in labelled.items() if recipe.network.levels else ():
+        if unlabelled[source]:
+            log.info("%s labels no %s", source, ", ".join(sorted(unlabelled[source])))
+        if others := names - classes - {DONT_CARE, *map(str.lower, recipe.data.ignored)}:
+            log.info(
+                "%s: not among the classes, so no objects: %s", source, ", ".join(sorted(others))
+            )
+
+
 def remembered_classes(recipe: Recipe, frames: Sequence[TrainingFrame]) -> list[bool]:
     """For each class, whether only the starting model knows its 3D boxes."""
     labelled = _with_3d_labels(frames)
-    boxed = {name for frame in frames if frame.labels for name in frame.labels.names}
+    boxed = {name for frame in frames for name in frame.classes}
     from_model = _to_keep(recipe) is not None and bool(recipe.network.levels)
     return [
         from_model and name.lower() in boxed - labelled and name not in recipe.flat_classes

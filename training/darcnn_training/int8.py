@@ -12,7 +12,7 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.files import write_file
 from darcnn_ros.kitti.depth_metrics import depth_errors, has_kitti_shape
-from darcnn_ros.kitti.labels import format_results, read_labels
+from darcnn_ros.kitti.labels import detection_labels
 from darcnn_ros.kitti.metrics import RULES, score_class
 from darcnn_ros.kitti.overlaps import pair_up
 from darcnn_ros.perceiver import Perceiver
@@ -38,14 +38,12 @@ def _inputs(frames: Sequence[TrainingFrame], room: Room) -> Iterator[tuple[Array
 
 def _score(path: Path, frames: Sequence[TrainingFrame]) -> dict[str, float]:
     perceiver, truths, founds, errors = Perceiver(path, "cpu"), [], [], []
-    results = path.with_suffix(".txt")
     for frame in track(frames, "Scoring", len(frames)):
         example = frame.load()
         scene = perceiver.perceive(example.image, example.camera)
         if example.labels is not None:
-            write_file(results, format_results(scene.detections, np.zeros(3)))
             truths.append(example.labels)
-            founds.append(read_labels(results))
+            founds.append(detection_labels(scene.detections))
         if example.depth is not None and scene.depth is not None:
             size = example.depth.shape[::-1]
             found = cv2.resize(scene.depth, size, interpolation=cv2.INTER_NEAREST_EXACT)

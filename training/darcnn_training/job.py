@@ -5,10 +5,15 @@ from pathlib import Path
 
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import JOB, claim_folder, read_text
+from darcnn_training.data.source import Source
 from darcnn_training.recipe import Recipe
 from darcnn_training.recipe_files import load_recipe
 
 _DATA = "# --data "
+
+
+def _arguments(data: Sequence[Path]) -> list[Path]:
+    return [Source.parse(folder).argument for folder in data]
 
 
 def job_data(run: Path) -> list[Path]:
@@ -20,10 +25,12 @@ def job_data(run: Path) -> list[Path]:
 
 def is_its_job(run: Path, recipe: Recipe, data: Sequence[Path]) -> bool:
     """Whether `run` began with just these, in this recipe format or an older one."""
-    same_data = (run / JOB).is_file() and job_data(run) == [folder.resolve() for folder in data]
+    same_data = (run / JOB).is_file() and job_data(run) == _arguments(data)
     return same_data and load_recipe(str(run / JOB)) == recipe
 
 
 def claim_run(run: Path, recipe: Recipe, data: Sequence[Path]) -> None:
     if not is_its_job(run, recipe, data):
-        claim_folder(run, "".join(f"{_DATA}{path.resolve()}\n" for path in data) + recipe.to_yaml())
+        claim_folder(
+            run, "".join(f"{_DATA}{path}\n" for path in _arguments(data)) + recipe.to_yaml()
+        )

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from darcnn_training.data.batch import Batch
+from darcnn_training.data.batch import EMPTY, IGNORED, Batch
 from darcnn_training.network.boxes import (
     apply_deltas,
     centre_size,
@@ -24,9 +24,13 @@ from darcnn_training.network.roi_head import Objects, encode_heading
 JITTERED_SHARE = 5 / 14  # Of the second stage's boxes, at most.
 JITTER = (0.08, 0.06, 0.14, 0.1)  # Of centre and size.
 ANCHOR_MATCH, ANCHOR_MISS, ANCHORS_DRAWN = 0.7, 0.3, 256
+MOST_UNLABELLED = 4  # Boxes in a crop.
+ESTIMATE_TRUST = 0.5  # Of a model-labelled 3D box, beside a measured one.
+FACING_SHARPNESS = 3  # Turns the heading's agreement with the label into a logit.
 WEIGHTS = {
-    "depth": 3.0, "sky": 1.0, "objectness": 2.0, "proposal": 1.0, "class": 2.0, "box": 3.0,
-    "quality": 1.0, "centre": 2.0, "size": 3.0, "heading": 1.0, "distance": 0.6,
+    "depth": 3.0, "sky": 1.0, "ground": 1.0, "own_vehicle": 1.0,
+    "objectness": 2.0, "proposal": 1.0, "class": 2.0, "box": 3.0, "quality": 1.0,
+    "centre": 2.0, "size": 3.0, "heading": 1.0, "distance": 0.6,
 }  # fmt: skip
 
 
@@ -36,6 +40,21 @@ def weighted_mean(values: Tensor, weights: Tensor, dim: tuple[int, ...] | None =
 
 def proposal_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
     return (_centre_losses if cells.sizes is None else _anchor_losses)(cells, batch)
+
+
+@torch.no_grad()
+def ignoring_unlabelled(found: Objects, batch: Batch) -> Batch:
+    """For the proposals' losses, which know no classes.
+
+    Where the head sees a class that the crop's source does not label, there is no background.
+    """
+    chance = (found.class_logits.softmax(dim=-1)[..., :-1] * batch.unlabelled[:, None]).sum(dim=-1)
+    chance, rows = chance.topk(MOST_UNLABELLED, dim=1)
+    kinds = torch.where(chance > 0.5, IGNORED, EMPTY)
+    return batch._replace(
+        boxes=torch.cat([batch.boxes, take(found.boxes, rows)], dim=1),
+        classes=torch.cat([batch.classes, kinds], dim=1),
+    )
 
 
 def _anchor_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
@@ -124,37 +143,56 @@ def _laplace(error: Tensor, log_spread: Tensor) -> Tensor:
     return (error.abs() * torch.exp(-log_spread) + log_spread).mean(-1)
 
 
+def _class_error(logits: Tensor, hit: Tensor, match: Tensor, batch: Batch) -> Tensor:
+    """Cross entropy, where any of several answers may be right."""
+    classes = torch.where(hit[..., None], take(batch.possible, match), batch.unlabelled[:, None])
+    right = torch.cat([classes, ~hit[..., None]], dim=-1)
+    return logits.logsumexp(dim=-1) - logits.masked_fill(~right, -1e4).logsumexp(dim=-1)
+
+
+def _heading_error(headings: Tensor, alpha: Tensor) -> Tensor:
+    """L1 alone gives front and back no more pull when they are swapped than when nearly right."""
+    truth = encode_heading(alpha)
+    agreement = (headings * truth)[..., 2:].sum(dim=-1)
+    return (headings - truth).abs().mean(-1) + 0.3 * F.softplus(-FACING_SHARPNESS * agreement)
+
+
+def _losses_3d(
+    found: Objects, rois: Tensor, hit: Tensor, match: Tensor, batch: Batch
+) -> dict[str, Tensor]:
+    truth, estimated = take(batch.boxes_3d, match), batch.estimated.gather(1, match)
+    has_3d = hit & truth[..., 0].isfinite()
+    measured = has_3d & ~estimated
+    trust = has_3d * torch.where(estimated, ESTIMATE_TRUST, 1)
+    projected, distance, log_sizes, alpha = truth.nan_to_num().split([2, 1, 3, 1], dim=-1)
+    centre, size = centre_size(rois)
+    offsets = ((projected - centre) / size).clamp(-4, 4)
+    each_cue = _laplace(found.sources - distance, found.source_log_spreads)
+    fused = _laplace(found.distance - distance, found.log_spread)
+    return {
+        "centre": weighted_mean((found.centre_offsets - offsets).abs().mean(-1), measured),
+        "size": weighted_mean((found.log_sizes - log_sizes).abs().mean(-1), trust),
+        "heading": weighted_mean(_heading_error(found.headings, alpha[..., 0]), measured),
+        "distance": weighted_mean(each_cue + fused, trust) / 2,
+    }
+
+
 def roi_losses(
     found: Objects, rois: Tensor, batch: Batch, least: Sequence[float]
 ) -> dict[str, Tensor]:
     overlap, hit, match = match_rois(rois, batch, least)
-    target, solid = take(batch.boxes, match), take(batch.solids, match)
-    label = torch.where(hit, batch.classes.gather(1, match), found.class_logits.shape[-1] - 1)
-    wrong_class = F.cross_entropy(found.class_logits.transpose(1, 2), label, reduction="none")
+    target = take(batch.boxes, match)
+    wrong_class = _class_error(found.class_logits, hit, match, batch)
     achieved = iou(found.boxes, target)
+    misplaced = 1 - achieved + (found.deltas - get_deltas(rois, target)).abs().mean(-1)
     quality = F.binary_cross_entropy_with_logits(
         found.quality[..., 0], achieved.detach(), reduction="none"
     )
-
-    has_3d = hit & solid[..., 0].isfinite()
-    projected, distance, log_sizes, alpha = solid.nan_to_num().split([2, 1, 3, 1], dim=-1)
-    centre, size = centre_size(rois)
-    offsets = ((projected - centre) / size).clamp(-4, 4)
-    laplace = _laplace(found.sources - distance, found.source_log_spreads) + _laplace(
-        found.distance - distance, found.log_spread
-    )
     return {
         "class": weighted_mean(wrong_class, hit | ~_ignored(rois, batch)),
-        "box": weighted_mean(
-            1 - achieved + (found.deltas - get_deltas(rois, target)).abs().mean(-1), hit
-        ),
+        "box": weighted_mean(misplaced, hit),
         "quality": weighted_mean(quality, overlap >= 0.3),
-        "centre": weighted_mean((found.centre_offsets - offsets).abs().mean(-1), has_3d),
-        "size": weighted_mean((found.log_sizes - log_sizes).abs().mean(-1), has_3d),
-        "heading": weighted_mean(
-            (found.headings - encode_heading(alpha[..., 0])).abs().mean(-1), has_3d
-        ),
-        "distance": weighted_mean(laplace, has_3d) / 2,
+        **_losses_3d(found, rois, hit, match, batch),
     }
 
 

@@ -18,7 +18,8 @@ from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.stream import BatchStream
 from darcnn_training.depth_losses import depth_losses
 from darcnn_training.freezing import depthwise_layers, fix_statistics, thaw_all_but
-from darcnn_training.hardware import autocast, float32_on_cpu
+from darcnn_training.hardware import autocast, float32_on_cpu, suit_muon
+from darcnn_training.history import History
 from darcnn_training.inheritance import Memory
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipe import Recipe, Stage
@@ -36,12 +37,15 @@ class Training(LightningModule):
         recipe: Recipe,
         frames: Sequence[TrainingFrame],
         minutes: float | None,
+        history: History,
         memory: Memory | None = None,
     ) -> None:
         super().__init__()
         self.network, self.recipe, self.frames, self.minutes = network, recipe, frames, minutes
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.memory = memory
+        self.history = history  # Of the weights that it started from.
+        self.crops: int | None = 0  # Seen in this run. An old checkpoint did not count them.
         thaw_all_but(network, recipe.train)  # The optimiser and DDP take all that a stage may move.
         for layer in depthwise_layers(network):
             if layer.stride != (1, 1):
@@ -55,10 +59,12 @@ class Training(LightningModule):
         self._stage = stages(recipe)[0]  # That the loader serves.
         self._frozen_for: Stage | None = None
         self.progress = 0.0  # Of the schedule, 0 to 1.
+        self._steps = 0  # Since this process began.
         self._share_of_time = 0.0  # By this process's own clock.
         self._last_step_ended: float | None = None
 
     def on_fit_start(self) -> None:
+        suit_muon(self.device)
         if self.memory:
             self.memory.network.to(self.device)
 
@@ -111,13 +117,13 @@ class Training(LightningModule):
         parts, drift = dict.fromkeys(losses.WEIGHTS, batch.rays.new_zeros(())), None
         with autocast(self.device):
             maps = self.run_trunk(*batch.inputs(self.recipe.network), tasks=self._stage.tasks)
-        if maps.sky is not None:
-            parts |= depth_losses(maps.log_depth, maps.sky, batch, train.depth_loss)
+        if maps.surfaces is not None:
+            parts |= depth_losses(maps.log_depth, maps.surfaces, batch, train.depth_loss)
         if maps.cells:
             rois = losses.sample_rois(maps.cells, batch, train.rois)
             with autocast(self.device):
                 found = self.network.head(maps, batch.rays, rois)
-            parts |= self.proposal_losses(maps.cells, batch)
+            parts |= self.proposal_losses(maps.cells, losses.ignoring_unlabelled(found, batch))
             parts |= losses.roi_losses(found, rois, batch, least)
             drift = self.memory.loss(found, rois, batch, least) if self.memory else None
         self.latest_losses = {name: loss.detach() for name, loss in parts.items()}
@@ -125,13 +131,20 @@ class Training(LightningModule):
 
     def agreed(self, value: float) -> float | None:
         """The first process's `value`. Several processes meet only now and then, or they stall."""
-        if self.trainer.world_size > 1 and self.global_step % MEETING_STEPS:
+        if self.trainer.world_size > 1 and self._steps % MEETING_STEPS:
             return None
         return self.trainer.strategy.broadcast(value)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        self.advance()
 
     def advance(self) -> None:
         """Count the step just taken. Start-up and compiling, before the first, are not counted."""
         now = monotonic()
+        self._steps += 1
+        if self.crops is not None:
+            self.crops += self.recipe.train.batch * self.trainer.world_size
         if self.minutes is None:
             self.progress += (1 + 1e-9) / self.recipe.train.steps
         elif self._last_step_ended is not None:
@@ -142,6 +155,8 @@ class Training(LightningModule):
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint.update(progress=self.progress, recipe=asdict(self.recipe))
+        checkpoint.update(history=self.history, crops=self.crops)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = self._share_of_time = checkpoint["progress"]
+        self.history, self.crops = checkpoint.get("history", []), checkpoint.get("crops")

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from rich.progress import Progress
 
 from darcnn_ros.draw import colour_depth
+from darcnn_ros.engine.outputs import NO_OBJECTS, SKY, Objects
 from darcnn_ros.errors import InputError
 from darcnn_ros.files import atomic
 from darcnn_ros.imagefiles import write_image
@@ -24,6 +25,9 @@ from darcnn_training.network.layers import evaluating
 
 LOG_STEPS = 50
 SAVE_SECONDS = 180
+COLUMNS = ["step", "total", *WEIGHTS]
+# Those of a checkpoint that names none.
+_FIRST_NAMES = [name for name in COLUMNS if name not in ("ground", "own_vehicle")]
 
 
 class Monitor(Callback):
@@ -35,10 +39,12 @@ class Monitor(Callback):
         self._saved = time.monotonic()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self._rows}
+        return {"names": COLUMNS, "rows": self._rows}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._rows = state_dict["rows"]
+        names = state_dict.get("names", _FIRST_NAMES)
+        rows = [dict(zip(names, row, strict=True)) for row in state_dict["rows"]]
+        self._rows = [[row.get(name, 0) for name in COLUMNS] for row in rows]
 
     def on_train_batch_end(
         self,
@@ -49,7 +55,6 @@ class Monitor(Callback):
         batch_idx: int,
     ) -> None:
         training = cast(Training, pl_module)
-        training.advance()
         self._recent.append(training.latest_losses)
         trainer.should_stop = training.progress >= 1
         save = training.agreed(time.monotonic() - self._saved > SAVE_SECONDS) or trainer.should_stop
@@ -78,13 +83,13 @@ class Monitor(Callback):
         self.bar.update(self._task, description=f"Step {step}, loss {loss:.2f}")
 
     def _write_curves(self) -> None:
-        names = ["total", *WEIGHTS]
+        names = COLUMNS[1:]
         with atomic(self.run / "losses.csv") as partial, partial.open("w", newline="") as file:
-            csv.writer(file).writerows([["step", *names], *self._rows])
+            csv.writer(file).writerows([COLUMNS, *self._rows])
         steps, *curves = np.array(self._rows).T
-        figure = Figure(figsize=(12, 7))
+        figure = Figure(figsize=(12, 9))
         for axes, name, curve in zip(
-            figure.subplots(3, 4, gridspec_kw={"hspace": 0.35}).flat, names, curves, strict=True
+            figure.subplots(4, 4, gridspec_kw={"hspace": 0.45}).flat, names, curves, strict=False
         ):
             axes.plot(steps, curve, ".-", markersize=2)
             axes.set_title(name)
@@ -99,11 +104,11 @@ class Monitor(Callback):
             outputs = training.network(*batch.inputs(training.recipe.network))
         objects, depth = (
             outputs.get(name, torch.zeros(absent)).cpu().numpy()
-            for name, absent in (("objects", (4, 0, 6)), ("depth", (4, 2, 1, 1)))
+            for name, absent in (("objects", (4, *NO_OBJECTS.shape)), ("depth", (4, 2, 1, 1)))
         )
         rows = []
         for i, picture in enumerate(batch.images.cpu().numpy().copy()):
-            found = objects[i, objects[i, :, 0] > training.recipe.score_threshold, 2:6]
+            found = Objects.above(objects[i], training.recipe.score_threshold).boxes
             for boxes, colour in (
                 (batch.boxes[i, batch.is_object[i]], (0, 255, 0)),
                 (found, (0, 0, 255)),
@@ -114,7 +119,7 @@ class Monitor(Callback):
                     )
             maps = (
                 batch.log_depth[i].exp().cpu().numpy(),
-                np.where(depth[i, 1] > 0, np.inf, depth[i, 0]),
+                np.where(depth[i, SKY] > 0, np.inf, depth[i, 0]),
             )
             coloured = [colour_depth(values * float(batch.rays[i, 2, 0, 0])) for values in maps]
             rows.append(

@@ -1,13 +1,15 @@
-"""A recipe: all that defines a model and its training. `recipes/realtime.yaml` explains it."""
+"""A recipe: all that defines a model and its training. `recipes/defaults.yaml` explains it."""
 
 from dataclasses import asdict, dataclass, field
 
 import yaml
 
-FORMAT = 3
+FORMAT = 4
 DEPTH, OBJECTS = TASKS = ("depth", "objects")
 DEPTH_STRIDES = {"light": 4, "upconv": 2, "upproj": 2, "densedepth": 2, "none": 4}  # By decoder.
-DEPTH_LOSSES = ("log", "l2", "berhu", "densedepth")
+DEPTH_LOSSES = ("log", "obstacles", "l2", "berhu", "densedepth")
+SURFACES = ("sky", "ground", "own_vehicle")
+DISTANCE_CUES = ("regressed", "heights", "depth")
 
 
 @dataclass
@@ -20,6 +22,8 @@ class NetworkRecipe:
     decoder: str
     decoder_channels: list[int]
     gives_depth: bool
+    surfaces: list[str]
+    distance_cues: list[str]
     levels: list[int]
     pyramid_channels: int
     anchors: list[float]
@@ -57,15 +61,30 @@ class NetworkRecipe:
 
 
 @dataclass
+class SourceRecipe:
+    """How one `--data NAME=DIR` is used."""
+
+    share: float = 0  # Of the crops. Sources with none divide what is left, frame by frame.
+    classes: dict[str, str] = field(default_factory=dict)  # See `ClassMap`.
+    camera_height: float = 0  # Metres, roughly. Given it, 2D boxes get model-labelled 3D ones.
+
+
+@dataclass
 class DataRecipe:
     split: str
+    sources: dict[str, SourceRecipe]
+    usual_sizes: dict[str, list[float]]
     tuning_frames: int
+    tuning_labels: int
     ignored: list[str]
     class_odds: dict[str, float]
     repeat_discount: float
     pasted: list[str]
     pasted_share: float
     disguised_share: float
+    night_share: float
+    panel_share: float
+    bonnet_share: float
     augment: bool
     crop: list[int]
     zoom: list[float]
@@ -89,11 +108,13 @@ class Stage:
 @dataclass
 class TrainRecipe:
     start_from: str
+    relatives: dict[str, str]
     depth_stream_from: str
     keep_unlabelled: bool
     frozen: list[str]
     frozen_stride: int
     frozen_depthwise: bool
+    thaw_on_gpu: bool
     frozen_backbone_norm: bool
     frozen_norm_share: float
     depth_loss: str
@@ -103,6 +124,8 @@ class TrainRecipe:
     cca_at: list[float]
     cca_samples: int
     cca_ridge: float
+    average: float
+    scorings: int
     steps: int
     batch: int
     optimizer: str

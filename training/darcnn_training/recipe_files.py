@@ -49,14 +49,14 @@ def build_recipe(
     overrides: Sequence[str] = (),
     start: ModelFile | None = None,
 ) -> Recipe:
-    """`values` and then `key=value` overrides, laid over the realtime recipe and `start`'s."""
+    """`values` and then `key=value` overrides, laid over the defaults and `start`'s."""
     if wrong := [override for override in overrides if "=" not in override]:
         raise InputError(f"{wrong[0]}: a recipe override looks like train.batch=16")
     stated = asdict(model_recipe(start)) if start else {}
     inherited = {key: stated[key] for key in ("network", "distance_spread") if key in stated}
     with reading(source):
         layers = (
-            read_yaml(PACKAGED / "realtime.yaml"),
+            read_yaml(PACKAGED / "defaults.yaml"),
             _FORMAT_2 if values.get("format") in (1, 2) else {},
             _FORMAT_1 if values.get("format") == 1 else {},
             inherited,
@@ -87,6 +87,7 @@ def model_recipe(model: ModelFile) -> Recipe:
 def _stated(name_or_file: str, folder: Path, children: Sequence[Path] = ()) -> dict[str, Any]:
     """What a recipe states, laid over what its `base` does."""
     packaged = {path.stem: path for path in PACKAGED.glob("*.yaml")}
+    del packaged["defaults"]
     path = packaged.get(name_or_file, folder / name_or_file)
     if not path.is_file():
         raise InputError(
@@ -94,7 +95,9 @@ def _stated(name_or_file: str, folder: Path, children: Sequence[Path] = ()) -> d
         )
     if path.resolve() in children:
         raise InputError(f"{path}: is its own base")
-    values = {} if name_or_file == "realtime" else read_yaml(path)
+    values = read_yaml(path)
+    if values.get("base") == "realtime" and values.get("format") in (1, 2, 3):
+        del values["base"]  # It was the defaults then.
     if "base" not in values:
         return values
     base = _stated(str(values.pop("base")), path.parent, [*children, path.resolve()])

@@ -7,7 +7,9 @@ from darcnn_training.recipe import (
     DEPTH,
     DEPTH_LOSSES,
     DEPTH_STRIDES,
+    DISTANCE_CUES,
     FORMAT,
+    SURFACES,
     DataRecipe,
     NetworkRecipe,
     Recipe,
@@ -30,8 +32,15 @@ def _network(network: NetworkRecipe) -> Rules:
     levels, anchors, size = network.levels, network.anchors, network.input_size
     dealt = len(anchors) % (len(levels) or 1) == 0 and min(anchors, default=1) > 0
     most = 1000 if anchors else 256
+    cues = [cue for cue in DISTANCE_CUES if cue in network.distance_cues]
     return _one_of("network.decoder", network.decoder, list(DEPTH_STRIDES)) | {
         "network.decoder_channels must list four widths": len(network.decoder_channels) == 4,
+        f"network.surfaces must be [sky] or [{', '.join(SURFACES)}]": (
+            network.surfaces in (["sky"], list(SURFACES))
+        ),
+        f"network.distance_cues must be some of [{', '.join(DISTANCE_CUES)}], in that order": (
+            bool(cues) and cues == network.distance_cues
+        ),
         "network.levels must rise by ones, from 2, 3 or 4 to 5 at most": levels in _LEVELS,
         "the network needs a decoder or levels": bool(network.tasks),
         "network.anchors must list as many sizes for each level, all above 0": dealt,
@@ -43,11 +52,18 @@ def _network(network: NetworkRecipe) -> Rules:
 
 def _data(data: DataRecipe) -> Rules:
     shares = [data.depth_only_share, data.rendered_share, data.pasted_share]
-    shares += [data.holed_share, data.disguised_share]
+    shares += [data.holed_share, data.disguised_share, data.night_share, data.panel_share]
+    shares += [data.bonnet_share, *(source.share for source in data.sources.values())]
     return {
         f"data.crop must be {_SIZE}": _is_size(data.crop),
         "data.zoom must be [least, most], above 0": len(data.zoom) == 2 and min(data.zoom) > 0,
         "data.repeat_discount must be 0 to 1": 0 <= data.repeat_discount <= 1,
+        "each of data.usual_sizes must be [length, width, height], above 0": all(
+            len(size) == 3 and min(size) > 0 for size in data.usual_sizes.values()
+        ),
+        "a source's camera_height must be 0 to 10 metres": all(
+            0 <= source.camera_height <= 10 for source in data.sources.values()
+        ),
         "the data shares must be 0 to 1": all(0 <= share <= 1 for share in shares),
     }
 
@@ -57,6 +73,7 @@ def _train(recipe: Recipe) -> Rules:
     stages_fit = all(s.share > 0 and s.tasks and tasks.issuperset(s.tasks) for s in train.stages)
     return {
         "train.steps and train.batch must be at least 1": min(train.steps, train.batch) >= 1,
+        "train.average must be 0 to 1": 0 <= train.average <= 1,
         "train.rois must be 8 to 2000": 8 <= train.rois <= 2000,
         "each of train.stages needs a share above 0, and tasks that the network has": stages_fit,
         **_one_of("train.depth_loss", train.depth_loss, DEPTH_LOSSES),

@@ -5,27 +5,37 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
-from lightning import Trainer, seed_everything
+from lightning import Callback, Trainer, seed_everything
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from rich.progress import Progress, TimeElapsedColumn
 
 from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.files import write_file
 from darcnn_training.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
-from darcnn_training.data.folders import read_frames, tuning_frames
-from darcnn_training.data.frames import TrainingFrame, hold_in_memory
-from darcnn_training.data.predicted import assign_predicted, write_predicted
-from darcnn_training.inheritance import Memory, fit_to_data, remembered_classes
+from darcnn_training.data.folders import suited_frames
+from darcnn_training.data.frames import TrainingFrame
+from darcnn_training.data.holding import hold_in_memory
+from darcnn_training.data.pools import share_out
+from darcnn_training.data.tuning import tuning_frames
+from darcnn_training.freezing import for_device
+from darcnn_training.hardware import best_device
+from darcnn_training.history import model_history
+from darcnn_training.inheritance import Memory, fit_to_data, remembered_classes, tell_unlabelled
 from darcnn_training.job import claim_run, is_its_job
+from darcnn_training.labelling.predicted import assign_predicted, write_predicted
 from darcnn_training.module import Training
 from darcnn_training.monitor import Monitor
+from darcnn_training.moving_average import MovingAverage
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipe import DEPTH, OBJECTS, Recipe
+from darcnn_training.recipe_files import starting_model
 from darcnn_training.replacement import Replacement
 from darcnn_training.schedule import stages
+from darcnn_training.scoring import Scoring
 from darcnn_training.weights import starting_network
 
 log = logging.getLogger("darcnn")
+Frames = list[TrainingFrame]
 
 
 def quieten_lightning() -> None:
@@ -33,15 +43,14 @@ def quieten_lightning() -> None:
     warnings.filterwarnings("ignore", module="lightning")
 
 
-def _frames(recipe: Recipe, data: Sequence[Path]) -> tuple[list[TrainingFrame], list[str]]:
-    """Those to train on, and the stems of those kept for tuning."""
-    frames = read_frames(data, recipe.data.split)
-    tuning = set(tuning_frames(frames, recipe.data.tuning_frames))
-    frames = [f for f in frames if f not in tuning and (f.labels or f.has_depth)]
+def _frames(recipe: Recipe, data: Sequence[Path]) -> tuple[Frames, Frames]:
+    """Those to train on, and those kept for tuning."""
+    frames = [frame for frame in suited_frames(data, recipe) if frame.labels or frame.has_depth]
+    tuning = tuning_frames(frames, recipe.data)
+    kept_out = set(tuning)
+    frames = [frame for frame in frames if frame not in kept_out]
     if not frames:
         raise InputError(f"{data[0]}: no frame has labels (label_2) or depth (depth_2, velodyne)")
-    for frame in frames:
-        frame.suit(recipe.network)
     log.info(
         "%d frames: %d with boxes, %d with depth; %d kept for tuning",
         len(frames),
@@ -49,7 +58,19 @@ def _frames(recipe: Recipe, data: Sequence[Path]) -> tuple[list[TrainingFrame], 
         sum(frame.has_depth for frame in frames),
         len(tuning),
     )
-    return frames, sorted(frame.files.stem for frame in tuning)
+    if len(groups := share_out(frames)) > 1:
+        whole = sum(share for _, share in groups)
+        shares = (f"{group[0].source} {share / whole:.0%}" for group, share in groups)
+        log.info("Shares of the crops: %s", ", ".join(shares))
+    return frames, tuning
+
+
+def _list_tuning_frames(run: Path, tuning: Frames) -> None:
+    """In files that `--split` takes: one for each named source, and one for the others."""
+    for name in {frame.source.name for frame in tuning}:
+        stems = sorted(frame.files.stem for frame in tuning if frame.source.name == name)
+        path = run / (f"tuning-{name}.txt" if name else "tuning.txt")
+        write_file(path, "".join(f"{stem}\n" for stem in stems))
 
 
 def _check_labels_suffice(
@@ -66,7 +87,7 @@ def _check_labels_suffice(
             raise InputError(f"{data[0]}: no frame has {labels}, which this recipe needs")
 
 
-def _trainer(recipe: Recipe, monitor: Monitor, devices: int, nodes: int) -> Trainer:
+def _trainer(recipe: Recipe, callbacks: list[Callback], devices: int, nodes: int) -> Trainer:
     idle_weights = (
         recipe.train.stages or not recipe.network.gives_depth or len(recipe.network.levels) == 1
     )
@@ -84,7 +105,7 @@ def _trainer(recipe: Recipe, monitor: Monitor, devices: int, nodes: int) -> Trai
             enable_progress_bar=False,
             enable_model_summary=False,
             benchmark=True,
-            callbacks=[Replacement(), monitor] if recipe.train.cca_at else [monitor],
+            callbacks=callbacks,
             plugins=[SafeCheckpoints()],
         )
     except MisconfigurationException as error:
@@ -105,7 +126,16 @@ def train(
     """
     quieten_lightning()
     bar = Progress(*Progress.get_default_columns(), TimeElapsedColumn())
-    trainer = _trainer(recipe, Monitor(run, bar), devices, nodes)
+    recipe = for_device(recipe, best_device().type)
+    average = MovingAverage()
+    scoring = Scoring(run, average)
+    wanted = [
+        (Replacement(), recipe.train.cca_at),
+        (average, recipe.train.average),
+        (scoring, recipe.train.scorings),
+        (Monitor(run, bar), True),  # Last, since it saves the others.
+    ]
+    trainer = _trainer(recipe, [callback for callback, on in wanted if on], devices, nodes)
     if not (first := trainer.is_global_zero):
         log.setLevel(logging.ERROR)
         bar.disable = True
@@ -116,13 +146,17 @@ def train(
     _check_labels_suffice(recipe, frames, data)
     if not is_its_job(run, recipe, data):
         recipe = fit_to_data(recipe, frames)
+    tell_unlabelled(recipe, frames)
+    scoring.frames = tuning
 
     checkpoint, remembered = run / CHECKPOINT, remembered_classes(recipe, frames)
     resuming = checkpoint.is_file()
     fresh = not resuming or any(remembered)
     network = starting_network(recipe) if fresh else DepthAwareRCNN(recipe)
     memory = Memory(network, remembered) if any(remembered) else None
-    training = Training(network, recipe, frames, minutes, memory)
+    start = None if resuming else starting_model(recipe)
+    history = model_history(start.metadata) if start else []
+    training = Training(network, recipe, frames, minutes, history, memory)
     if first:
         claim_run(run, recipe, data)
     if resuming:
@@ -131,10 +165,8 @@ def train(
             log.info("%s: this run is complete", run)
             return
         log.info("Resuming at %.0f%%", 100 * progress)
-    if tuning and first:
-        write_file(run / "tuning.txt", "".join(f"{stem}\n" for stem in tuning))
-
     if first:
+        _list_tuning_frames(run, tuning)
         write_predicted(to_predict, recipe.data.depth_from)
     hold_in_memory(frames, processes=devices)
     with bar:

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 from safetensors import SafetensorError
@@ -12,19 +13,47 @@ from torch import Tensor, nn
 from darcnn_ros.engine.model_file import ModelFile, shipped_models
 from darcnn_ros.errors import InputError, first_line
 from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
+from darcnn_training.history import History, model_history, with_run
 from darcnn_training.network.model import DepthAwareRCNN
-from darcnn_training.recipe import DEPTH, Recipe
+from darcnn_training.recipe import DEPTH, NetworkRecipe, Recipe
 from darcnn_training.recipe_files import build_recipe, model_recipe
 
 _BACKBONE = "trunk.backbone."
 _CLASSIFIER = "head.flat.2.float32."  # A row a class, and then the background's and the box's.
 
 
-def _for_classes(rows: Tensor, old: Sequence[str], new: Sequence[str]) -> Tensor:
-    """A class that the model knows keeps its row. Another starts as the average object."""
+def _for_classes(rows: Tensor, old: Sequence[str], recipe: Recipe) -> Tensor:
+    """A class that the model knows keeps its row. Another starts as its relative, or as the mean."""
     known = dict(zip(map(str.lower, old), rows, strict=False))
-    chosen = [known.get(name.lower(), rows[: len(old)].mean(dim=0)) for name in new]
+    relatives = {name.lower(): other.lower() for name, other in recipe.train.relatives.items()}
+    mean = rows[: len(old)].mean(dim=0)
+    chosen = [
+        known.get(name, known.get(relatives.get(name, ""), mean))
+        for name in map(str.lower, recipe.classes)
+    ]
     return torch.cat([torch.stack(chosen), rows[len(old) :]])
+
+
+def _output_names(network: NetworkRecipe) -> dict[str, list[object]]:
+    """What each row means, of the last layers whose rows depend on the recipe."""
+    by_cue = [(part, cue) for part in ("correction", "spread") for cue in network.distance_cues]
+    return {
+        "trunk.decoder.out.float32.": ["depth", *network.surfaces],
+        "head.solid.4.float32.": [*range(9), *by_cue, "spread"],
+    }
+
+
+def _for_outputs(
+    stored: dict[str, Tensor], old: NetworkRecipe, network: DepthAwareRCNN
+) -> dict[str, Tensor]:
+    """Those last layers, with the stored rows that are still wanted, and new ones for the rest."""
+    fresh, adapted = network.state_dict(), {}
+    for layer, wanted in _output_names(network.trunk.recipe).items():
+        for name in {layer + "weight", layer + "bias"} & stored.keys() & fresh.keys():
+            if stored[name].shape[1:] == fresh[name].shape[1:]:
+                known = dict(zip(_output_names(old)[layer], stored[name].float(), strict=True))
+                adapted[name] = torch.stack(list(map(known.get, wanted, fresh[name])))  # type: ignore[arg-type]
+    return adapted
 
 
 def _load(part: nn.Module, stored: Mapping[str, Tensor]) -> list[str]:
@@ -49,7 +78,8 @@ def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
     """A model of another design gives its backbone, and whatever else fits."""
     network, stored = DepthAwareRCNN(recipe), _stored(model)
     for name in (_CLASSIFIER + part for part in ("weight", "bias") if _CLASSIFIER + part in stored):
-        stored[name] = _for_classes(stored[name], model.classes, recipe.classes)
+        stored[name] = _for_classes(stored[name], model.classes, recipe)
+    stored |= _for_outputs(stored, model_recipe(model).network, network)
     twins = {name.replace(_BACKBONE, "trunk.depth_backbone."): v for name, v in stored.items()}
     misfits = _load(network, twins | stored)  # A second stream starts as the first, if it is new.
     if model_recipe(model).network.design != recipe.network.design:
@@ -98,17 +128,25 @@ def starting_network(recipe: Recipe) -> DepthAwareRCNN:
     return network
 
 
-def trained_network(run: Path) -> tuple[DepthAwareRCNN, Recipe]:
-    """The network as a run last saved it, or as a model file holds it, ready for inference."""
+class Trained(NamedTuple):
+    network: DepthAwareRCNN  # Ready for inference.
+    recipe: Recipe
+    history: History
+
+
+def trained_network(run: Path) -> Trained:
+    """As a model file holds it, or as a run last saved it: its moving average, if it keeps one."""
     if not run.is_dir() and (run.suffix.lower() == ".onnx" or str(run) in shipped_models()):
         model = ModelFile(run)
         recipe = model_recipe(model)
-        return _from_model(model, recipe).eval(), recipe
+        return Trained(_from_model(model, recipe).eval(), recipe, model_history(model.metadata))
     path = run if run.is_file() else run / CHECKPOINT
     checkpoint = read_checkpoint(path)
     recipe = build_recipe(checkpoint["recipe"], path)
     network = DepthAwareRCNN(recipe)
-    network.load_state_dict(
-        {name.removeprefix("network."): value for name, value in checkpoint["state_dict"].items()}
-    )
-    return network.eval(), recipe
+    latest = {name.removeprefix("network."): v for name, v in checkpoint["state_dict"].items()}
+    average = checkpoint["callbacks"].get("MovingAverage", {}).get("weights", {})
+    network.load_state_dict(latest | average)
+    earlier, crops = checkpoint.get("history", []), checkpoint.get("crops")
+    history = with_run(earlier, recipe, crops, checkpoint["global_step"])
+    return Trained(network.eval(), recipe, history)

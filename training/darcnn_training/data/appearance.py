@@ -11,9 +11,8 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.boxes import shared_area
 from darcnn_ros.camera import Camera
 from darcnn_ros.kitti.labels import DONT_CARE, Labels
-from darcnn_training.data.frames import Example
+from darcnn_training.data.example import Example
 
-BONNET_METRES = 1.8
 MOST_HIDDEN = 0.45  # Of an object's box.
 
 
@@ -28,18 +27,6 @@ def _paint_sky(image: Array, depth: Array, rng: Generator) -> Array:
     return cv2.blendLinear(
         cv2.resize(colours, size, interpolation=cv2.INTER_CUBIC), image, share, 1 - share
     )
-
-
-def _paint_bonnet(image: Array, depth: Array, camera: Camera, rng: Generator) -> None:
-    """A glossy curve along the bottom, if the crop looks down far enough to meet one."""
-    top = max(camera.cy + 0.17 * camera.fy, camera.height - rng.uniform(15, 70))
-    rows, columns = np.ogrid[: camera.height, : camera.width]
-    covered = rows > top + rng.uniform(0, 0.12) * (columns - camera.cx) ** 2 / camera.fx
-    paint = rng.uniform(0, 150) * rng.uniform(0.6, 1.4, 3)
-    mirrored = cv2.blur(image[::-1], (15, 5))[covered] * rng.uniform(0, 0.4)
-    image[covered] = (paint + mirrored).clip(0, 255)
-    stride = len(image) // len(depth)
-    depth[covered[stride // 2 :: stride, stride // 2 :: stride]] = BONNET_METRES
 
 
 def _shade(image: Array, depth: Array, camera: Camera, rng: Generator) -> Array:
@@ -60,7 +47,7 @@ def turn_hue(image: Array, rng: Generator) -> Array:
     return cv2.transform(image, cv2.Rodrigues(np.full(3, rng.uniform(-np.pi, np.pi) / 3**0.5))[0])
 
 
-def _hide(image: Array, depth: Array, labels: Labels, rng: Generator) -> None:
+def _hide(image: Array, depth: Array, surfaces: Array, labels: Labels, rng: Generator) -> None:
     """Cover a side or the foot of each of a few objects with a piece of background."""
     room, stride = np.array(image.shape[1::-1]), len(image) // len(depth)
     whole = labels.boxes[(labels.occlusion == 0) & (labels.names != DONT_CARE)]
@@ -78,23 +65,26 @@ def _hide(image: Array, depth: Array, labels: Labels, rng: Generator) -> None:
                 piece[1] : piece[3], piece[0] : piece[2]
             ]
             (left, top), (right, bottom) = low // stride, -(-high // stride)
-            depth[top:bottom, left:right] = 0
+            depth[top:bottom, left:right] = surfaces[top:bottom, left:right] = 0
 
 
-def relight(crop: Example, disguised_share: float, rng: Generator) -> Example:
-    """Another sky, exposure, white balance, sharpness and noise; and each disguise in its share."""
-    assert crop.depth is not None
-    image, depth = crop.image.copy(), crop.depth.copy()
-    if rng.random() < disguised_share and crop.labels:
-        _hide(image, depth, crop.labels, rng)
-    if rng.random() < disguised_share:
+def disguise(crop: Example, share: float, rng: Generator) -> Example:
+    """Covered objects, other hues and shadows, each in `share` of crops; and at times another sky."""
+    image, depth, surfaces = (values.copy() for values in (crop.image, *crop.maps))
+    if rng.random() < share and crop.labels:
+        _hide(image, depth, surfaces, crop.labels, rng)
+    if rng.random() < share:
         image = turn_hue(image, rng)
-    if rng.random() < disguised_share:
+    if rng.random() < share:
         image = _shade(image, depth, crop.camera, rng)
     if rng.random() < 0.3 and np.isinf(depth).any():
         image = _paint_sky(image, depth, rng)
-    if rng.random() < 0.1:
-        _paint_bonnet(image, depth, crop.camera, rng)
+    return replace(crop, image=image, depth=depth, surfaces=surfaces)
+
+
+def relight(crop: Example, rng: Generator) -> Example:
+    """Another exposure, white balance, sharpness and noise."""
+    image = crop.image
     if rng.random() < 0.8:
         saturation = rng.uniform(0.5, 1.4) * (rng.random() > 0.04)
         image = cv2.transform(image, saturation * np.eye(3) + (1 - saturation) / 3)
@@ -108,4 +98,4 @@ def relight(crop: Example, disguised_share: float, rng: Generator) -> Example:
         strength = int(rng.integers(3, 14))
         noise = rng.integers(-strength, strength + 1, image.shape, np.int16)
         image = cv2.add(image, noise, dtype=cv2.CV_8U)
-    return replace(crop, image=image, depth=depth)
+    return replace(crop, image=image)

@@ -13,13 +13,14 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
 from darcnn_ros.kitti.labels import DONT_CARE, Labels
 from darcnn_ros.view import PADDING, carry_boxes, fit_pinhole
-from darcnn_training.data.frames import Example
+from darcnn_training.data.example import Example
 from darcnn_training.recipe import DataRecipe
 
 UNIT_FOCAL = 720
 MAX_PITCH, MAX_ROLL = math.radians(5), math.radians(3)
 HEADROOM = 0.45  # How far above the horizon some crops reach, in focal lengths; KITTI ends at 0.24.
 MIN_HEIGHT, MIN_VISIBLE = 11, 0.3  # Smaller objects, and those cut more than this, are ignored.
+LEAST_FILLED = 0.8  # Of a crop, by the picture. Padding teaches nothing.
 _fitted = functools.lru_cache(64)(fit_pinhole)
 
 
@@ -35,8 +36,13 @@ def _crop_camera(
     """A camera of the crop's size that looks at part of the picture, at object `focus` if given."""
     # Most crops stay near the middle of the zoom range, where most cameras' views are.
     low, high = np.log(recipe.zoom)
-    focal = UNIT_FOCAL * math.exp(rng.uniform(low, high) * (1 if rng.random() < 0.6 else 0.3))
+    usual = 0 if low <= 0 <= high else (low + high) / 2
+    zoom = usual + (rng.uniform(low, high) - usual) * (1 if rng.random() < 0.6 else 0.3)
     size = np.array(recipe.crop)
+    filling = example.camera.fx * math.sqrt(
+        LEAST_FILLED * size.prod() / np.prod(example.camera.size)
+    )
+    focal = max(UNIT_FOCAL * math.exp(zoom), min(filling, UNIT_FOCAL * math.exp(usual)))
     centred = Camera(width=recipe.crop[0], height=recipe.crop[1], fx=focal, fy=focal, cx=0, cy=0)
     picture = carry_boxes(
         np.array([[0, 0, *example.camera.size]]), example.camera, centred, rotation
@@ -107,13 +113,16 @@ def _retake(example: Example, crop: Camera, rotation: Array, depth_stride: int) 
     image = _warp(example.image, source, crop, rotation, cv2.INTER_LINEAR, PADDING)
     coarse = crop.resized(crop.width // depth_stride, crop.height // depth_stride)
     depth = np.zeros(coarse.size[::-1], np.float32)
+    surfaces = np.zeros(coarse.size[::-1], np.uint8)
     if example.depth is not None:
-        depth = _warp(example.depth, source, coarse, rotation, cv2.INTER_NEAREST, (0,))
+        depth, surfaces = (
+            _warp(values, source, coarse, rotation, cv2.INTER_NEAREST, (0,))
+            for values in example.maps
+        )
         if rotation[2, 2] < 1:  # Tilted, so z runs along another axis.
             depth /= coarse.rays(coarse.pixel_grid()) @ rotation[:, 2]
-    return Example(
-        image, crop, example.labels and _move_labels(example.labels, source, crop, rotation), depth
-    )
+    labels = example.labels and _move_labels(example.labels, source, crop, rotation)
+    return Example(image, crop, labels, depth, surfaces, example.unlabelled)
 
 
 def blank(crop: Example, rng: Generator) -> Example:

@@ -1,28 +1,38 @@
 """Examples as the fixed-shape tensors that the losses take."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from darcnn_ros.arrays import Array
+from darcnn_ros.datasets.class_map import alternatives
+from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels
 from darcnn_ros.view import ray_input
-from darcnn_training.data.frames import Example
+from darcnn_training.data.example import Example
 from darcnn_training.recipe import NetworkRecipe
 
-MAX_BOXES = 40  # In one crop. KITTI's fullest frame has 24, ignored regions included.
+MAX_BOXES = 48  # In one crop, ignored regions included.
 IGNORED, EMPTY = -1, -2
+EVERYWHERE = (-1e4, -1e4, 1e4, 1e4)
 
 
 class Batch(NamedTuple):
+    """B crops, with M rows for boxes in each, of a network with C classes."""
+
     images: Tensor  # (B, H, W, 3) uint8 BGR
     rays: Tensor  # (B, 3, H / 8, W / 8)
     log_depth: Tensor  # (B, h, w) log(metres / focal length); -Inf unknown, +Inf sky
+    surfaces: Tensor  # (B, h, w) uint8: the bits of `Example.surfaces`
     boxes: Tensor  # (B, M, 4): objects, then ignored regions, then empty rows
-    classes: Tensor  # (B, M): a class's index, IGNORED or EMPTY
+    classes: Tensor  # (B, M): the index of the first class that it may be of, IGNORED or EMPTY
+    possible: Tensor  # (B, M, C) bool: all classes that it may be of
+    unlabelled: Tensor  # (B, C) bool: classes that may show in the crop with no box
     # (B, M, 7): projected centre, log(z / focal length), log sizes, alpha. NaN without a 3D label.
-    solids: Tensor
+    boxes_3d: Tensor
+    estimated: Tensor  # (B, M) bool: that label is model-labelled, with no centre or alpha to learn
 
     @property
     def is_object(self) -> Tensor:
@@ -40,43 +50,57 @@ class Batch(NamedTuple):
         return self.images, self.rays, *([self.metres()] if network.takes_depth else [])
 
 
-def _encode(crop: Example, class_of: dict[str, int]) -> Batch:
-    assert crop.depth is not None
-    camera, labels = crop.camera, crop.labels
-    boxes = np.tile(np.array([0, 0, *camera.size], np.float32), (MAX_BOXES, 1))
-    classes = np.full(MAX_BOXES, EMPTY)
-    solids = np.full((MAX_BOXES, 7), np.nan, np.float32)
+def _boxes_3d(crop: Example, labels: Labels) -> Array:
+    x, _, z = labels.centres.T
     with np.errstate(divide="ignore", invalid="ignore"):
-        log_depth = np.log(crop.depth / np.float32(camera.fx))
-        if labels is not None:
-            known = np.array([class_of.get(name, EMPTY) for name in labels.names], dtype=int)
-            rows = np.argsort(-known.clip(max=0), kind="stable")[:MAX_BOXES]
-            x, _, z = labels.centres.T
-            columns = [
-                camera.project(labels.centres),
-                np.log(z / camera.fx),
-                np.log(labels.sizes),
-                labels.yaw - np.arctan2(x, z),
-            ]
-            solid = np.where((labels.has_3d & (z > 1))[:, None], np.column_stack(columns), np.nan)
-            boxes[: len(rows)], classes[: len(rows)], solids[: len(rows)] = (
-                labels.boxes[rows],
-                known[rows],
-                solid[rows],
-            )
-    if labels is None or (known != EMPTY).sum() > MAX_BOXES:
-        boxes[-1], classes[-1] = (
-            (-1e4, -1e4, 1e4, 1e4),
-            IGNORED,
-        )  # Nothing is known to be background.
-    return Batch(
-        *map(torch.from_numpy, (crop.image, ray_input(camera), log_depth, boxes, classes, solids))
+        columns = [
+            crop.camera.project(labels.centres),
+            np.log(z / crop.camera.fx),
+            np.log(labels.sizes),
+            labels.yaw - np.arctan2(x, z),
+        ]
+    return np.where((labels.has_3d & (z > 1))[:, None], np.column_stack(columns), np.nan)
+
+
+def _encode(crop: Example, classes: Sequence[str], ignored: Collection[str]) -> Batch:
+    labels = crop.labels or flat_labels([], np.zeros(0))
+    named = [[name] if name in classes else alternatives(name) for name in labels.names.tolist()]
+    possible = np.array([[name in options for name in classes] for options in named], bool)
+    possible = possible.reshape(len(named), len(classes))
+    is_object = possible.any(axis=1)
+    is_ignored = np.isin(labels.names, list(ignored)) & ~is_object
+    rows = np.concatenate([np.flatnonzero(is_object), np.flatnonzero(is_ignored)])
+    first_class = np.array([row.argmax() if row.any() else IGNORED for row in possible], int)
+
+    def padded(values: Array, fill: object, dtype: type) -> Array:
+        table = np.full((MAX_BOXES, *values.shape[1:]), fill, dtype)  # type: ignore[var-annotated]
+        table[: len(rows)] = values[rows[:MAX_BOXES]]
+        return table
+
+    boxes = padded(labels.boxes, (0, 0, *crop.camera.size), np.float32)
+    kinds = padded(first_class, EMPTY, np.int64)
+    if crop.labels is None or len(rows) > MAX_BOXES:  # Nothing is known to be background.
+        boxes[-1], kinds[-1] = EVERYWHERE, IGNORED
+    depth, surfaces = crop.maps
+    with np.errstate(divide="ignore"):
+        log_depth = np.log(depth / np.float32(crop.camera.fx))
+    arrays = (
+        crop.image,
+        ray_input(crop.camera),
+        log_depth,
+        surfaces,
+        boxes,
+        kinds,
+        padded(possible, False, bool),
+        np.array([name in crop.unlabelled for name in classes], bool),
+        padded(_boxes_3d(crop, labels), np.nan, np.float32),
+        padded(labels.estimated, False, bool),
     )
+    return Batch(*map(torch.from_numpy, arrays))
 
 
 def make_batch(crops: Sequence[Example], classes: Sequence[str], ignored: Sequence[str]) -> Batch:
     """Labels that are in neither `classes` nor `ignored` are background."""
-    class_of = {name.lower(): IGNORED for name in ("DontCare", *ignored)}
-    class_of |= {name.lower(): index for index, name in enumerate(classes)}
-    encoded = [_encode(crop, class_of) for crop in crops]
+    classes = [name.lower() for name in classes]
+    encoded = [_encode(crop, classes, {DONT_CARE, *map(str.lower, ignored)}) for crop in crops]
     return Batch(*(torch.stack(parts) for parts in zip(*encoded, strict=True)))

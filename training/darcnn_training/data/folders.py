@@ -1,15 +1,14 @@
 """The frames that `--data` folders hold, and which of them may be trained on."""
 
-import functools
 import logging
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
 from darcnn_ros.datasets import find_dataset
+from darcnn_ros.datasets.coco import find_coco, read_coco
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import files_by_stem
-from darcnn_ros.kitti.labels import DONT_CARE
+from darcnn_ros.files import files_by_stem, list_files, list_folders
 from darcnn_ros.kitti.layout import (
     FrameFiles,
     Layout,
@@ -18,8 +17,9 @@ from darcnn_ros.kitti.layout import (
     read_split,
     require_layout,
 )
-from darcnn_training.data.coco import find_coco, read_coco
 from darcnn_training.data.frames import TrainingFrame
+from darcnn_training.data.source import Source
+from darcnn_training.recipe import Recipe
 
 log = logging.getLogger("darcnn")
 
@@ -76,70 +76,63 @@ def _without_validation_drives(frames: list[TrainingFrame]) -> list[TrainingFram
     return kept
 
 
-def _coco_frames(path: Path) -> list[TrainingFrame]:
-    """KITTI's `calib` and `depth_2` folders, beside the JSON file, give it metres."""
-    calibrations = files_by_stem(path.parent / "calib", [".txt"])
-    depths = files_by_stem(path.parent / "depth_2", [".png"])
-    frames = []
-    for entry in read_coco(path):
-        stem = entry.path.stem
-        files = FrameFiles(stem, entry.path, calibrations.get(stem), depth=depths.get(stem))
-        frames.append(TrainingFrame(files, entry))
-    return frames
+def _listed_frames(source: Source, split: str) -> list[FrameFiles] | None:
+    """None if the folder holds derived labels instead."""
+    folder = source.path
+    if layout := find_dataset(folder) or find_layout(folder):
+        return _split_frames(folder, layout if layout.frames else require_layout(folder), split)
+    if coco := find_coco(folder):
+        return read_coco(coco).frames
+    if any(list_files(place / "depth", [".png"]) for place in (folder, *list_folders(folder))):
+        return None
+    return require_layout(folder).frames
+
+
+def add_derived(folder: Path, frames: Sequence[TrainingFrame]) -> int:
+    """Give frames the labels that `densify` or `teach` wrote. Returns how many had any."""
+    depth, sky, surfaces = (
+        files_by_stem(folder / name, [".png"]) for name in ("depth", "sky", "surfaces")
+    )
+    labelled = [frame for frame in frames if frame.files.stem in depth]
+    for frame in labelled:
+        stem = frame.files.stem
+        if frame.calibration is None and stem not in sky:  # The teacher's need no focal length.
+            raise InputError(f"{frame.files.image}: has no calibration file, which depth needs")
+        frame.derived_depth = depth[stem]
+        frame.derived_sky, frame.derived_surfaces = sky.get(stem), surfaces.get(stem)
+    return len(labelled)
 
 
 def read_frames(folders: Sequence[Path], split: str = "train") -> list[TrainingFrame]:
-    """KITTI, COCO or a data set. An output of `densify` or `teach` labels the folder before it."""
+    """KITTI, COCO or a data set, each as `DIR` or `NAME=DIR`.
+
+    An output of `densify` or `teach` labels the folder before it, and with its subfolders the
+    sources of their names.
+    """
     frames: list[TrainingFrame] = []
     latest: list[TrainingFrame] = []
-    for folder in folders:
-        depth = files_by_stem(folder / "depth", [".png"])
-        dataset = find_dataset(folder)
-        is_kitti = (dataset or find_layout(folder)) is not None
-        coco = None if is_kitti else find_coco(folder)
-        if is_kitti or coco or not depth:
-            if coco:
-                latest = _coco_frames(coco)
-            else:
-                chosen = _split_frames(folder, dataset or require_layout(folder), split)
-                latest = [TrainingFrame(files) for files in chosen]
+    for source in map(Source.parse, folders):
+        if (listed := _listed_frames(source, split)) is not None:
+            latest = [TrainingFrame(files, source) for files in listed]
             frames += latest
             continue
-        sky = files_by_stem(folder / "sky", [".png"])
-        labelled = [frame for frame in latest if frame.files.stem in depth]
-        if not labelled:
-            raise InputError(
-                f"{folder}: give these depth labels right after the folder they are for"
+        count = add_derived(source.path, latest)
+        for part in list_folders(source.path):
+            count += add_derived(
+                part, [frame for frame in frames if frame.source.name == part.name]
             )
-        for frame in labelled:
-            if frame.calibration is None:
-                raise InputError(f"{frame.files.image}: has no calibration file, which depth needs")
-            frame.derived_depth, frame.derived_sky = (
-                depth[frame.files.stem],
-                sky.get(frame.files.stem),
+        if not count:
+            raise InputError(
+                f"{source.path}: give these depth labels right after the folder they are for"
             )
     return _without_validation_drives(frames)
 
 
-def tuning_frames(frames: Sequence[TrainingFrame], wanted: int) -> list[TrainingFrame]:
-    """Up to `wanted` frames in whole drives, smallest first, to keep out of training.
-
-    Only drives that mostly show the commonest class are taken: the rare ones cannot be spared.
-    """
-    drives_in = functools.cache(read_drives)
-    members: dict[str, list[TrainingFrame]] = defaultdict(list)
-    names: dict[str, Counter[str]] = defaultdict(Counter)
+def suited_frames(folders: Sequence[Path], recipe: Recipe) -> list[TrainingFrame]:
+    """Those of the recipe's split, with their labels in its classes."""
+    for source in map(Source.parse, folders):
+        source.recipe(recipe.data)  # A misspelt name is told before minutes of reading.
+    frames = read_frames(folders, recipe.data.split)
     for frame in frames:
-        if frame.labels and (
-            drive := drives_in(frame.files.image.absolute().parent.parent).get(frame.files.stem)
-        ):
-            members[drive].append(frame)
-            names[drive].update(name for name in frame.labels.names if name != DONT_CARE)
-    overall = sum(names.values(), Counter[str]())
-    commonest = max(overall, key=overall.__getitem__, default="")
-    chosen: list[TrainingFrame] = []
-    for drive in sorted(members, key=lambda drive: (len(members[drive]), drive)):
-        fits = len(chosen) + len(members[drive]) <= min(wanted, len(frames) // 10)
-        if fits and names[drive][commonest] > 0.6 * names[drive].total():
-            chosen += members[drive]
-    return chosen
+        frame.suit(recipe)
+    return frames

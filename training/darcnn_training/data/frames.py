@@ -1,57 +1,31 @@
-"""A frame to train on, with its labels in the camera's own frame."""
+"""A frame to train on, with its labels in the camera's own frame and the recipe's classes."""
 
-import contextlib
-import os
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
 import numpy as np
-import psutil
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.calibration import frame_calibration
 from darcnn_ros.camera import Camera
+from darcnn_ros.datasets.cityscapes import CameraFile
+from darcnn_ros.datasets.class_map import ClassMap, alternatives
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import read_lines, read_text
+from darcnn_ros.files import read_lines
 from darcnn_ros.imagefiles import read_depth, read_image
-from darcnn_ros.kitti.calibration import Calibration
 from darcnn_ros.kitti.labels import Labels
 from darcnn_ros.kitti.layout import FrameFiles
 from darcnn_ros.kitti.lidar import measured_depth
 from darcnn_ros.perceiver import uncalibrated
-from darcnn_ros.progress import track
-from darcnn_training.data.coco import CocoImage
-from darcnn_training.data.surfaces import paint_objects
-from darcnn_training.recipe import NetworkRecipe
+from darcnn_training.data.depth_maps import resized, shrink_depth, tell_ground
+from darcnn_training.data.example import MODELLED, OWN_VEHICLE, Example
+from darcnn_training.data.footing import Road, expected_road, place_objects
+from darcnn_training.data.object_depth import paint_objects
+from darcnn_training.data.source import Source
+from darcnn_training.recipe import Recipe, SourceRecipe
 
 DEPTH_SHRINK = 3  # Labels are kept at a third of the image's size, unless a network is finer.
-
-
-@dataclass(frozen=True)
-class Example:
-    """A picture with what is known of it."""
-
-    image: Array
-    camera: Camera
-    labels: Labels | None  # Centres in this camera's frame. None: objects were not labelled.
-    depth: Array | None  # Any size, covering the image. Metres; 0 unknown; +Inf sky.
-
-    @property
-    def depth_stride(self) -> int:
-        """Of a crop."""
-        assert self.depth is not None
-        return self.camera.width // int(self.depth.shape[1])
-
-
-def shrink_depth(depth: Array, size: tuple[int, int]) -> Array:
-    """Average the known values in each cell, so that a sparse map loses none."""
-    total, known = (
-        cv2.resize(values, size, interpolation=cv2.INTER_AREA)
-        for values in (depth, (depth > 0).astype(np.float32))
-    )
-    return np.divide(total, known, out=np.zeros_like(total), where=known > 0)
 
 
 def _read_labels(files: FrameFiles) -> tuple[list[str], Labels | None]:
@@ -60,7 +34,7 @@ def _read_labels(files: FrameFiles) -> tuple[list[str], Labels | None]:
         return [], None
     labels = files.read_labels()
     if files.label_reader:
-        return labels.names.tolist(), labels
+        return list(files.spellings) or labels.names.tolist(), labels
     lines = read_lines(path)
     for (number, _), (left, top, right, bottom) in zip(lines, labels.boxes, strict=True):
         if right < left or bottom < top:
@@ -71,10 +45,10 @@ def _read_labels(files: FrameFiles) -> tuple[list[str], Labels | None]:
 class TrainingFrame:
     """A frame on disk. Its text files are read at once, so that bad labels stop a run early."""
 
-    def __init__(self, files: FrameFiles, coco: CocoImage | None = None) -> None:
-        self.files, self._stated_size = files, coco.size if coco else None
-        self.calibration = Calibration(files.calibration) if files.calibration else None
-        self.spellings, self.labels = (coco.names, coco.labels) if coco else _read_labels(files)
+    def __init__(self, files: FrameFiles, source: Source) -> None:
+        self.files, self.source = files, source
+        self.calibration = frame_calibration(files.calibration) if files.calibration else None
+        self.spellings, self.labels = _read_labels(files)
         if self.calibration and self.labels:
             self.labels = replace(
                 self.labels, centres=self.labels.centres + self.calibration.offset()
@@ -83,73 +57,81 @@ class TrainingFrame:
         if metric and not self.calibration:
             raise InputError(f"{files.image}: has no calibration file, which its metres need")
         self.derived_depth: Path | None = None
-        self.derived_sky: Path | None = None
+        self.derived_sky: Path | None = None  # Only model-labelled depth comes with one.
+        self.derived_surfaces: Path | None = None
         self.held: Example | None = None
-        self._shrink, self._depth_is_input = DEPTH_SHRINK, False
+        self.use = SourceRecipe()
+        self.usual_sizes: dict[str, list[float]] = {}  # Of the classes that get estimated 3D boxes.
+        self.unlabelled: frozenset[str] = frozenset()
+        self._shrink = DEPTH_SHRINK
+        self._depth_is_input = False
 
     @property
     def has_depth(self) -> bool:
         return any((self.files.depth, self.files.lidar, self.derived_depth))
 
-    def suit(self, network: NetworkRecipe) -> None:
-        self._shrink = min(DEPTH_SHRINK, network.label_stride)
-        self._depth_is_input = network.takes_depth  # The labels must then not be painted into it.
+    @property
+    def classes(self) -> set[str]:
+        """All that its labels name, in lower case."""
+        names = self.labels.names.tolist() if self.labels else []
+        return {option for name in names for option in alternatives(name)}
+
+    def suit(self, recipe: Recipe) -> None:
+        """Call it once: it puts the labels into the recipe's classes."""
+        self.use = self.source.recipe(recipe.data)
+        self._shrink = min(DEPTH_SHRINK, recipe.network.label_stride)
+        self._depth_is_input = recipe.network.takes_depth  # Labels must not be painted into it.
+        if self.use.camera_height:
+            sizes = recipe.data.usual_sizes
+            self.usual_sizes = {name.lower(): size for name, size in sizes.items()}
+        if self.labels and self.use.classes:
+            self.labels = ClassMap(self.use.classes)(self.labels)
+            targets = [name for text in self.use.classes.values() for name in alternatives(text)]
+            named = self.classes
+            self.spellings = [name for name in self.spellings + targets if name.lower() in named]
+
+    def on_road(self, camera: Camera) -> tuple[Labels | None, Road | None]:
+        """The labels with their model-labelled 3D boxes, and the road under them, if it has any."""
+        if self.labels is None or not self.use.camera_height:
+            return self.labels, None
+        if isinstance(self.calibration, CameraFile):
+            expected = expected_road(self.calibration.height, self.calibration.pitch)
+        else:
+            expected = expected_road(self.use.camera_height, None)
+        return place_objects(self.labels, camera, self.usual_sizes, expected)
 
     def load(self) -> Example:
         if self.held:
             return self.held
         image = read_image(self.files.image)
         height, width = image.shape[:2]
-        if self._stated_size not in (None, (width, height)):
-            stated = "x".join(map(str, self._stated_size or ()))
+        if self.files.labelled_size not in (None, (width, height)):
+            stated = "x".join(map(str, self.files.labelled_size or ()))
             raise InputError(f"{self.files.image}: is {width}x{height}, but labelled as {stated}")
-        if self.calibration is None:  # Boxes need no metres.
-            return Example(image, uncalibrated(image), self.labels, None)
-        camera = self.calibration.camera(width, height)
-        return Example(image, camera, self.labels, self._depth(camera) if self.has_depth else None)
+        calibration = self.calibration
+        camera = calibration.camera(width, height) if calibration else uncalibrated(image)
+        labels, _ = self.on_road(camera)
+        depth, surfaces = self._maps(camera, labels) if self.has_depth else (None, None)
+        return Example(image, camera, labels, depth, surfaces, self.unlabelled)
 
-    def _depth(self, camera: Camera) -> Array:
-        assert self.calibration is not None
+    def _maps(self, camera: Camera, labels: Labels | None) -> tuple[Array, Array]:
+        """Measured depth, over that of objects' boxes, over derived labels."""
         size = (camera.width // self._shrink, camera.height // self._shrink)
         depth = np.zeros(size[::-1], np.float32)
+        surfaces = np.zeros(size[::-1], np.uint8)
         if self.derived_depth:
             depth = shrink_depth(read_depth(self.derived_depth), size)
+        if self.derived_surfaces:
+            surfaces = resized(read_image(self.derived_surfaces, cv2.IMREAD_GRAYSCALE), size)
         if self.derived_sky:
-            depth[cv2.resize(read_image(self.derived_sky, cv2.IMREAD_GRAYSCALE), size) > 127] = (
-                np.inf
-            )
-        if self.derived_depth and self.labels and not self._depth_is_input:
-            paint_objects(depth, camera, self.labels)
-        if (measured := measured_depth(self.files, self.calibration, camera)) is not None:
+            depth[resized(read_image(self.derived_sky, cv2.IMREAD_GRAYSCALE), size) > 127] = np.inf
+            surfaces |= MODELLED
+        if self.derived_depth and labels and not (self._depth_is_input or self.files.outlines):
+            paint_objects(depth, surfaces, camera, labels)
+        if (measured := measured_depth(self.files, camera)) is not None:
             measured = shrink_depth(measured, size)
-            depth = np.where(measured > 0, measured, depth)
-        return depth
-
-
-def sighting_odds(objects: Sequence[tuple[TrainingFrame, int]], discount: float) -> Array:
-    """Lower for each sighting of an object that many frames show, which its exact size gives away.
-
-    KITTI's 734 training cyclists are about 62 people, and one of them is in 69 frames.
-    """
-    sizes = [frame.labels.sizes[row] for frame, row in objects if frame.labels]
-    table = np.reshape(sizes, (-1, 3))
-    _, kind, counts = np.unique(table, axis=0, return_inverse=True, return_counts=True)
-    return np.where(table[:, 0] > 0, counts[kind.ravel()], 1.0) ** -discount
-
-
-def hold_in_memory(frames: Sequence[TrainingFrame], processes: int = 1) -> None:
-    """Decode frames once, for loader processes to share, in up to a third of the free memory."""
-    limit = Path("/sys/fs/cgroup/memory.max")  # A container's, which the free memory ignores.
-    allowed = read_text(limit).strip() if limit.is_file() else ""
-    room = min(psutil.virtual_memory().available, int(allowed) if allowed.isdigit() else 2**62)
-    room //= 3 * processes
-
-    def hold(frame: TrainingFrame) -> None:
-        nonlocal room
-        if room > 0:
-            with contextlib.suppress(InputError):  # It is reported when training meets it.
-                frame.held = example = frame.load()
-                room -= sum(a.nbytes for a in (example.image, example.depth) if a is not None)
-
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(track(pool.map(hold, frames), "Decoding", len(frames)))
+            # A LiDAR on the roof sees the road behind the bonnet.
+            taken = (measured > 0) & (surfaces & OWN_VEHICLE == 0)
+            depth[taken], surfaces[taken] = measured[taken], 0
+        tell_ground(depth, surfaces, camera)
+        return depth, surfaces

@@ -7,7 +7,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.view import PADDING
-from darcnn_training.data.frames import Example
+from darcnn_training.data.example import Example
 
 NEAREST = 4.0  # Metres. Nearer things move as if they were here, or they would tear the picture.
 
@@ -53,9 +53,11 @@ def remount(crop: Example, lift: float) -> Example:
     boxes[:, 1::2] += np.where(crop.labels.has_3d, own, shift[v, u])[:, None]
     boxes[:, 1::2] = boxes[:, 1::2].clip(0, height - 1)
     labels = replace(crop.labels, boxes=boxes, centres=crop.labels.centres + np.array([0, lift, 0]))
-    return Example(
-        moved(crop.image, fine, cv2.INTER_LINEAR, PADDING),
-        crop.camera,
-        labels.select(boxes[:, 3] - boxes[:, 1] > 4),
-        moved(crop.depth, coarse, cv2.INTER_NEAREST, (0,)),
+    depth, surfaces = (moved(values, coarse, cv2.INTER_NEAREST, (0,)) for values in crop.maps)
+    return replace(
+        crop,
+        image=moved(crop.image, fine, cv2.INTER_LINEAR, PADDING),
+        labels=labels.select(boxes[:, 3] - boxes[:, 1] > 4),
+        depth=depth,
+        surfaces=surfaces,
     )

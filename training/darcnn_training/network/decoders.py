@@ -9,16 +9,16 @@ from torch import Tensor, nn
 
 from darcnn_training.network.layers import (
     RAY_FEATURES,
-    USUAL_LOG_DEPTH,
     Float32,
     conv_block,
+    depth_bias,
     double,
 )
 from darcnn_training.recipe import NetworkRecipe
 
 
 class Decoded(NamedTuple):
-    depth: Tensor  # (B, 2, h, w): log(metres / focal length), and the logit of sky
+    depth: Tensor  # (B, 1 + S, h, w): log(metres / focal length), and the surfaces' logits
     u2_c3: Tensor
     u1_c4: Tensor
 
@@ -26,11 +26,12 @@ class Decoded(NamedTuple):
 class Decoder(nn.Module):
     """U1 to U4. U1 is told the rays, which metres depend on."""
 
-    def __init__(self, widths: Sequence[int], blocks: Sequence[nn.Module], last: int) -> None:
+    def __init__(self, recipe: NetworkRecipe, blocks: Sequence[nn.Module], last: int) -> None:
         super().__init__()
+        widths, bias = recipe.decoder_channels, depth_bias(recipe.surfaces)
         self.u1, self.u2, self.u3, self.u4 = blocks
         self.rays = nn.Conv2d(RAY_FEATURES, widths[0], 2, stride=2)
-        self.out = Float32(nn.Conv2d(widths[3], 2, last, padding=last // 2), [USUAL_LOG_DEPTH, -3])
+        self.out = Float32(nn.Conv2d(widths[3], len(bias), last, padding=last // 2), bias)
 
 
 class LightDecoder(Decoder):
@@ -39,11 +40,12 @@ class LightDecoder(Decoder):
     U4's doubling is left to whoever resamples the depth to the image's size anyway.
     """
 
-    def __init__(self, backbone: Sequence[int], widths: Sequence[int]) -> None:
-        (c2, c3, c4, c5), (u1, u2, u3, u4) = backbone, widths
+    def __init__(self, backbone: Sequence[int], recipe: NetworkRecipe) -> None:
+        c2, c3, c4, c5 = backbone
+        u1, u2, u3, u4 = recipe.decoder_channels
         first = nn.Sequential(conv_block(c5, 2 * u1, 1), conv_block(2 * u1, u1))
         others = conv_block(u1 + c4, u2), conv_block(u2 + c3, u3), conv_block(u3 + c2, u4)
-        super().__init__(widths, [first, *others], last=1)
+        super().__init__(recipe, [first, *others], last=1)
 
     def forward(self, features: Sequence[Tensor], rays: Tensor) -> Decoded:
         c2, c3, c4, c5 = features
@@ -87,10 +89,11 @@ class UpProjection(nn.Module):
 class PaperDecoder(Decoder):
     """Each block doubles the size, then convolves. Only C4 and C3 skip in."""
 
-    def __init__(self, backbone: Sequence[int], widths: Sequence[int], *, project: bool) -> None:
-        (_, c3, c4, c5), (u1, u2, u3, _) = backbone, widths
-        block = UpProjection if project else up_convolution
-        super().__init__(widths, list(map(block, (c5, u1 + c4, u2 + c3, u3), widths)), last=3)
+    def __init__(self, backbone: Sequence[int], recipe: NetworkRecipe) -> None:
+        _, c3, c4, c5 = backbone
+        u1, u2, u3, _ = widths = recipe.decoder_channels
+        block = UpProjection if recipe.decoder == "upproj" else up_convolution
+        super().__init__(recipe, list(map(block, (c5, u1 + c4, u2 + c3, u3), widths)), last=3)
 
     def forward(self, features: Sequence[Tensor], rays: Tensor) -> Decoded:
         _, c3, c4, c5 = features
@@ -102,8 +105,9 @@ class PaperDecoder(Decoder):
 class DenseDepthDecoder(Decoder):
     """Each block doubles the size, takes in the backbone's map there, and convolves twice."""
 
-    def __init__(self, backbone: Sequence[int], widths: Sequence[int]) -> None:
+    def __init__(self, backbone: Sequence[int], recipe: NetworkRecipe) -> None:
         *skips, c5 = backbone
+        widths = recipe.decoder_channels
         blocks = [
             nn.Sequential(
                 nn.Conv2d(before + skip, width, 3, padding=1),
@@ -113,7 +117,7 @@ class DenseDepthDecoder(Decoder):
             )
             for before, skip, width in zip((c5, *widths), skips[::-1], widths, strict=False)
         ]
-        super().__init__(widths, blocks, last=3)
+        super().__init__(recipe, blocks, last=3)
         self.bridge = nn.Conv2d(c5, c5, 1)
 
     def forward(self, features: Sequence[Tensor], rays: Tensor) -> Decoded:
@@ -132,7 +136,7 @@ def make_decoder(recipe: NetworkRecipe, backbone: Sequence[int]) -> Decoder | No
     if recipe.decoder == "none":
         return None
     if recipe.decoder == "densedepth":
-        return DenseDepthDecoder(backbone, recipe.decoder_channels)
+        return DenseDepthDecoder(backbone, recipe)
     if recipe.decoder == "light":
-        return LightDecoder(backbone, recipe.decoder_channels)
-    return PaperDecoder(backbone, recipe.decoder_channels, project=recipe.decoder == "upproj")
+        return LightDecoder(backbone, recipe)
+    return PaperDecoder(backbone, recipe)

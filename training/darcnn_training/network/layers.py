@@ -15,6 +15,11 @@ USUAL_LOG_DEPTH = -3.7  # log(metres / focal length) of 18 m at 720 px.
 IMAGENET_MEAN, IMAGENET_STD = (103.53, 116.28, 123.675), (57.375, 57.12, 58.395)  # As BGR.
 
 
+def depth_bias(surfaces: Sequence[str]) -> list[float]:
+    """What a depth output's channels start at: the usual depth, and no surface."""
+    return [USUAL_LOG_DEPTH, *[-3.0] * len(surfaces)]
+
+
 def on_device(values: Sequence[float], device: torch.device) -> Tensor:
     """A constant. A plain copy to a GPU would wait for all the work queued there."""
     return torch.tensor(values).to(device, non_blocking=True)

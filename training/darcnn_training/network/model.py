@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from darcnn_ros.engine.outputs import COLUMNS
 from darcnn_ros.errors import InputError, first_line
 from darcnn_training.network.boxes import centre_size, pair_iou, survivors, take
+from darcnn_training.network.layers import on_device
 from darcnn_training.network.proposals import propose
 from darcnn_training.network.roi_head import RoIHead
 from darcnn_training.network.trunk import Maps, Trunk
@@ -32,6 +34,8 @@ class DepthAwareRCNN(nn.Module):
         if network.levels:
             self.head = RoIHead(network, len(recipe.classes))
         self.proposals, self.distance_spread = network.proposals, recipe.distance_spread
+        # No label has taught the sigma of a class without 3D boxes.
+        self._sigma_costs = [-DOUBT * (name not in recipe.flat_classes) for name in recipe.classes]
 
     def forward(
         self, image: Tensor, rays: Tensor, measured_depth: Tensor | None = None
@@ -40,27 +44,29 @@ class DepthAwareRCNN(nn.Module):
         maps, outputs = self.trunk(image, rays, measured_depth), {}
         if maps.cells:
             outputs["objects"] = self._objects(maps, rays, propose(maps.cells, self.proposals))
-        if maps.log_depth is not None and maps.sky is not None:
-            outputs["depth"] = torch.cat([maps.log_depth.exp(), maps.sky], dim=1)
+        if maps.log_depth is not None and maps.surfaces is not None:
+            outputs["depth"] = torch.cat([maps.log_depth.exp(), maps.surfaces], dim=1)
         return outputs
 
     def _objects(self, maps: Maps, rays: Tensor, proposals: Tensor) -> Tensor:
         found = self.head(maps, rays, proposals)
-        probability, label = found.class_logits.softmax(dim=-1)[..., :-1].topk(1, dim=-1)
         sigma = found.log_spread.exp() * math.sqrt(2)  # Of a Laplace distribution.
-        score = probability * found.quality.sigmoid() * torch.exp(-DOUBT * sigma)
+        sureness = torch.exp(sigma * on_device(self._sigma_costs, rays.device))
+        class_scores = found.class_logits.softmax(-1)[..., :-1] * found.quality.sigmoid() * sureness
+        score, label = class_scores.topk(1, dim=-1)
         centre, size = centre_size(proposals)
-        columns = [
-            label.float(),
-            found.boxes,
-            centre + found.centre_offsets * size,
-            found.distance.exp(),
-            sigma * self.distance_spread,
-            found.log_sizes.exp(),
-            found.headings,
-        ]
+        columns = {
+            "class": label.float(),
+            "box": found.boxes,
+            "centre": centre + found.centre_offsets * size,
+            "distance": found.distance.exp(),
+            "spread": sigma * self.distance_spread,
+            "size": found.log_sizes.exp(),
+            "heading": found.headings,
+            "class_scores": class_scores,
+        }
         score, order = score.squeeze(2).topk(self.proposals, dim=1)
-        table = take(torch.cat(columns, dim=-1), order)
-        boxes = table[..., 1:5]
+        rest = take(torch.cat([columns[name] for name in list(COLUMNS)[1:]], dim=-1), order)
+        boxes = take(found.boxes, order)
         keep = survivors(pair_iou(boxes, boxes) > SAME_OBJECT, SUPPRESSION_ROUNDS)
-        return torch.cat([(score * keep)[..., None], table], dim=-1)
+        return torch.cat([(score * keep)[..., None], rest], dim=-1)

@@ -22,6 +22,7 @@ from darcnn_training.recipe import NetworkRecipe
 BINS, CONTEXT = 7, 1.3  # Features are read from a box this much larger than the proposal.
 DEPTH_BINS, DEPTH_CORE = 3, 0.6  # The depth map is read from this much of the box.
 DELTA_UNIT = 0.25
+CORRECTION_UNITS = {"regressed": 1, "heights": 0.5, "depth": 0.5}  # By distance cue.
 USUAL_SIZE = (3.9, 1.6, 1.55)
 
 
@@ -35,9 +36,9 @@ class Objects(NamedTuple):
     centre_offsets: Tensor  # From the proposal's centre to the projected 3D centre, in its sizes.
     log_sizes: Tensor  # Length, width, height.
     headings: Tensor  # See `encode_heading`.
-    sources: Tensor  # Three distances: regressed, from heights, and from the depth map.
+    sources: Tensor  # A distance from each of the recipe's `network.distance_cues`.
     source_log_spreads: Tensor  # Their Laplace scales.
-    distance: Tensor  # Those three fused.
+    distance: Tensor  # Those fused.
     log_spread: Tensor
 
 
@@ -60,7 +61,9 @@ class RoIHead(nn.Module):
             nn.ReLU(),
             Float32(nn.Linear(width, classes + 6), [0] * classes + [2] + [0] * 5),
         )
-        bias = [0, 0, *map(math.log, USUAL_SIZE), 0, 0, 0, 0, 0, 0, 0, *[-1.5] * 4]
+        self.cues = recipe.distance_cues
+        cues = len(self.cues)
+        bias = [0, 0, *map(math.log, USUAL_SIZE), *[0] * (4 + cues), *[-1.5] * (cues + 1)]
         self.solid = nn.Sequential(
             nn.Linear(width + geometry, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU(),
             Float32(nn.Linear(width, len(bias)), bias),
@@ -86,18 +89,21 @@ class RoIHead(nn.Module):
         geometry = [_corner_rays(boxes.detach(), rays), log_box - 4, depths + log_height]
         solid = self.solid(torch.cat([embedding, *geometry], dim=-1))
         offsets, log_sizes, headings, corrections, source_log_spreads, log_spread = solid.split(
-            [2, 3, 4, 3, 3, 1], dim=-1
+            [2, 3, 4, len(self.cues), len(self.cues), 1], dim=-1
         )
 
         from_heights = log_sizes[..., 2:].detach() - log_height
-        priors = [
-            torch.full_like(from_heights, USUAL_LOG_DEPTH),
-            from_heights,
-            depths.mean(-1, keepdim=True),
-        ]
-        sources = torch.cat(priors, dim=-1) + corrections * on_device([1, 0.5, 0.5], rays.device)
-        # Weighted by inverse variance. The three err together, so the result's spread is learned.
-        trust = (-2 * source_log_spreads.detach()).softmax(dim=-1)
+        priors = {
+            "regressed": torch.full_like(from_heights, USUAL_LOG_DEPTH),
+            "heights": from_heights,
+            "depth": depths.mean(-1, keepdim=True),
+        }
+        units = on_device([CORRECTION_UNITS[cue] for cue in self.cues], rays.device)
+        distance = sources = torch.cat([priors[cue] for cue in self.cues], -1) + corrections * units
+        if len(self.cues) > 1:
+            # By inverse variance. They err together, so the result's spread is learned.
+            trust = (-2 * source_log_spreads.detach()).softmax(dim=-1)
+            distance = (sources * trust).sum(-1, keepdim=True)
         return Objects(
             logits,
             deltas,
@@ -108,7 +114,7 @@ class RoIHead(nn.Module):
             headings,
             sources,
             source_log_spreads,
-            (sources * trust).sum(-1, keepdim=True),
+            distance,
             log_spread,
         )
 

@@ -29,7 +29,7 @@ class Maps(NamedTuple):
     """What a branch that is absent or switched off would give is None, or empty."""
 
     log_depth: Tensor | None  # (B, 1, h, w): log(metres / focal length)
-    sky: Tensor | None  # (B, 1, h, w) logits. None too where the depth is a measured one.
+    surfaces: Tensor | None  # (B, S, h, w) logits. None too where the depth is a measured one.
     pyramid: list[Tensor]  # Finest first.
     cells: Cells | None
 
@@ -130,18 +130,18 @@ class Trunk(nn.Module):
     ) -> Maps:
         streams, measured = self.streams(image, metres)
         features, gives_depth = self._fuse(streams), self.recipe.gives_depth
-        inputs, sky = dict(zip(LEVELS, features[-4:], strict=True)), None
+        inputs, surfaces = dict(zip(LEVELS, features[-4:], strict=True)), None
         log_depth = None if measured is None else measured - rays[:, 2:, :1, :1].log()
         if self.decoder is not None and (DEPTH in tasks or not gives_depth):
             depth, inputs[3], inputs[4] = self.decoder(features, ray_features(rays))
             if gives_depth:
-                log_depth, sky = depth.split(1, dim=1)
+                log_depth, surfaces = depth.split([1, len(self.recipe.surfaces)], dim=1)
         else:
             inputs |= {n: F.pad(inputs[n], (0, 0, 0, 0, c, 0)) for n, c in self._decoded.items()}
         if not (self.recipe.levels and OBJECTS in tasks):
-            return Maps(log_depth, sky, [], None)
+            return Maps(log_depth, surfaces, [], None)
         pyramid = self.pyramid(inputs)
-        return Maps(log_depth, sky, pyramid, self.proposer(pyramid))
+        return Maps(log_depth, surfaces, pyramid, self.proposer(pyramid))
 
     @torch.no_grad()
     def mute_decoder(self) -> None:

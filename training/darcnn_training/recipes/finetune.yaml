@@ -17,4 +17,5 @@ train:
   learning_rate: 0.0005
   backbone_rate: 0.2
   frozen_norm_share: 1        # A few pictures would give poor statistics.
+  thaw_on_gpu: true
   compile: false

@@ -1,15 +1,19 @@
 """Sky labels from colour."""
 
+from dataclasses import replace
+
 import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
+from darcnn_training.data.depth_maps import resized
+from darcnn_training.data.example import NOT_SKY, Example
 
 
 def sky_seeds(image: Array, horizon: float) -> Array:
     """(H, W) float32: 1 for plain sky, 0 for plainly not, NaN for unsure.
 
-    LiDAR never sees sky, so these colour rules are its only labels. They are wrong on some white
+    LiDAR never sees sky, so without outlines these colour rules are its only labels. They are wrong on some white
     walls, which the teacher, seeing what things are, mostly does not follow.
     """
     blue, green, red = cv2.split(cv2.GaussianBlur(image, (3, 3), 0).astype(np.int16))
@@ -25,3 +29,12 @@ def sky_seeds(image: Array, horizon: float) -> Array:
     seeds[below | (blue < 110) | (red > blue + 10)] = 0
     seeds[from_top] = 1
     return seeds
+
+
+def add_plain_sky(example: Example) -> Example:
+    """Stereo lends the depth of branches and wires to the sky around them, so the sky wins."""
+    depth, surfaces = example.maps
+    sky = resized(sky_seeds(example.image, example.camera.cy), depth.shape[::-1])
+    depth = np.where(sky == 1, np.float32("inf"), depth)
+    surfaces = np.where((sky == 0) & (surfaces == 0), np.uint8(NOT_SKY), surfaces * (sky != 1))
+    return replace(example, depth=depth, surfaces=surfaces)

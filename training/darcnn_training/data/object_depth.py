@@ -6,15 +6,14 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.camera import Camera
 from darcnn_ros.kitti.labels import Labels
 from darcnn_ros.scene import yaw_matrices
+from darcnn_training.data.example import MODELLED, RAISED
 
-CORE = np.array(
-    [0.55, 0.8]
-)  # The ellipse that is surely the object, in its box's width and height.
+CORE = np.array([0.55, 0.8])  # The ellipse that is surely the object, in its box's sides.
 SURFACE = np.array([0.85, 1, 0.85])  # Bodies are rounder than boxes, so their skin lies inside.
 
 
-def paint_objects(depth: Array, camera: Camera, labels: Labels) -> None:
-    """Correct `depth`, a map of any size that covers the camera's image, in place."""
+def paint_objects(depth: Array, surfaces: Array, camera: Camera, labels: Labels) -> None:
+    """Correct the two maps, of any size that covers the camera's image, in place."""
     pixels = camera.resized(*depth.shape[::-1])
     scale = np.array(pixels.size) / camera.size
     for i in np.argsort(-labels.centres[:, 2]):
@@ -37,5 +36,7 @@ def paint_objects(depth: Array, camera: Camera, labels: Labels) -> None:
         core = (np.square(place / CORE).sum(axis=-1) < 1) & (
             (region > entry) | (labels.occlusion[i] == 0)
         )
-        region[(np.square(place).sum(axis=-1) < 1) & (region > 1.25 * entry)] = 0  # Unsure.
-        region[core] = entry[core]
+        unsure = (np.square(place).sum(axis=-1) < 1) & (region > 1.25 * entry)
+        kinds = surfaces[top:bottom, left:right]
+        region[unsure], kinds[unsure] = 0, 0
+        region[core], kinds[core] = entry[core], RAISED | MODELLED * labels.estimated[i]

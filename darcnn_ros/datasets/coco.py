@@ -1,5 +1,6 @@
 """COCO's JSON: one file of 2D boxes, with its images beside it or in `images/`."""
 
+import functools
 import json
 import math
 import re
@@ -7,22 +8,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from darcnn_ros.errors import InputError, entry_fault
-from darcnn_ros.files import list_files, read_json, read_text
-from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels
+from darcnn_ros.files import files_by_stem, list_files, read_json, read_text
+from darcnn_ros.kitti.labels import DONT_CARE, flat_labels
+from darcnn_ros.kitti.layout import FrameFiles, Layout
 
 _LISTS = ("images", "annotations", "categories")
-
-
-class CocoImage(NamedTuple):
-    path: Path
-    size: tuple[int, int] | None  # As the file states it.
-    names: list[str]  # As they are spelled.
-    labels: Labels
 
 
 def find_coco(path: Path) -> Path | None:
@@ -31,9 +26,7 @@ def find_coco(path: Path) -> Path | None:
         return path
     files = list_files(path, [".json"])
     if len(files) > 1:
-        raise InputError(
-            f"{path}: holds {len(files)} JSON files; give the one to train on as --data"
-        )
+        raise InputError(f"{path}: holds {len(files)} JSON files; give the one that is meant")
     return files[0] if files else None
 
 
@@ -73,8 +66,11 @@ def _image_path(folder: Path, name: str) -> Path:
     raise ValueError(f"{name} is neither beside this file nor in images/")
 
 
-def read_coco(path: Path) -> list[CocoImage]:
-    """A crowd is neither object nor background. An image with no annotation is background."""
+def read_coco(path: Path) -> Layout:
+    """A crowd is neither object nor background. An image with no annotation is background.
+
+    KITTI's `calib` and `depth_2` folders, beside the JSON file, give it metres.
+    """
     content = read_json(path)
     if not isinstance(content, dict) or not all(isinstance(content.get(k), list) for k in _LISTS):
         raise InputError(f"{path}: not COCO's JSON, which lists {', '.join(_LISTS)}")
@@ -105,8 +101,20 @@ def read_coco(path: Path) -> list[CocoImage]:
             name = DONT_CARE if entry.get("iscrowd") else names[entry["category_id"]]
             objects[entry["image_id"]].append((name, _box(entry["bbox"])))
 
-    result = []
+    calibrations = files_by_stem(path.parent / "calib", [".txt"])
+    depths = files_by_stem(path.parent / "depth_2", [".png"])
+    frames = []
     for key, (image, size) in images.items():
         spelled, boxes = [name for name, _ in objects[key]], [box for _, box in objects[key]]
-        result.append(CocoImage(image, size, spelled, flat_labels(spelled, np.array(boxes))))
-    return result
+        files = FrameFiles(
+            image.stem,
+            image,
+            calibrations.get(image.stem),
+            depth=depths.get(image.stem),
+            labels=path,
+            label_reader=functools.partial(flat_labels, spelled, np.array(boxes)),
+            spellings=tuple(spelled),
+            labelled_size=size,
+        )
+        frames.append(files)
+    return Layout(frames, is_sequence=False)

@@ -1,0 +1,1 @@
+"""Model-labelled depth and surfaces, for frames that have no measured ones."""

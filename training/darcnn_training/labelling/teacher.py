@@ -1,0 +1,126 @@
+"""The teacher: a frozen DINOv2 and a small head, which give depth and surfaces for any camera."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera import Camera
+from darcnn_ros.progress import track
+from darcnn_ros.view import ray_input
+from darcnn_training.data.batch import Batch
+from darcnn_training.data.example import GROUND, OWN_VEHICLE, RAISED
+from darcnn_training.depth_losses import depth_losses
+from darcnn_training.hardware import autocast
+from darcnn_training.losses import total
+from darcnn_training.network.layers import (
+    RAY_FEATURES,
+    Float32,
+    conv_block,
+    depth_bias,
+    normalise,
+    ray_features,
+    resize_to,
+    timm_features,
+)
+from darcnn_training.recipe import SURFACES
+
+ENCODER = "vit_small_patch14_dinov2.lvd142m"
+LAYERS = (4, 8, 11)
+PATCH, PATCHES = 14, 648  # Pixels a side, and how many a picture is cut into.
+VIEW_SIZE = (504, 252)  # Of the crops that it is fitted on.
+STRIDE = 4  # Of its output.
+BATCH = 4
+SURE = 0.65  # The probability from which a surface is written down.
+
+
+class Encoded(NamedTuple):
+    features: Tensor
+    rays: Tensor  # Their features, a set for each patch.
+    picture: Tensor  # At the output's size, for its edges.
+
+
+class Teacher(nn.Module):
+    def __init__(self, encoder: str = ENCODER, *, pretrained: bool = True) -> None:
+        super().__init__()
+        self.encoder = timm_features(
+            encoder,
+            pretrained=pretrained,
+            out_indices=LAYERS,
+            img_size=VIEW_SIZE[::-1],
+            dynamic_img_size=True,
+            dynamic_img_pad=True,
+        ).requires_grad_(False)
+        width = sum(self.encoder.feature_info.channels())
+        self.reduce = nn.Sequential(nn.Dropout2d(0.1), conv_block(width, 123, 1))
+        self.coarse = nn.Sequential(conv_block(123 + RAY_FEATURES, 96), conv_block(96, 64))
+        self.middle = conv_block(64, 29)
+        last = Float32(nn.Conv2d(16, 1 + len(SURFACES), 3, padding=1), depth_bias(SURFACES))
+        self.fine = nn.Sequential(conv_block(29 + 3, 16), last)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.parameters()).device
+
+    @torch.no_grad()
+    def encode(self, images: Tensor, rays: Tensor) -> Encoded:
+        pixels = normalise(images.to(self.device))
+        with autocast(self.device):
+            layers = [x.permute(0, 2, 3, 1) for x in self.encoder(pixels)]
+        features = torch.cat([F.layer_norm(x.float(), x.shape[3:]) for x in layers], dim=3)
+        features = features.half().permute(0, 3, 1, 2)
+        rays = resize_to(ray_features(rays.to(self.device)), features)
+        return Encoded(features, rays, F.avg_pool2d(pixels, STRIDE) / 64)
+
+    def forward(self, features: Tensor, rays: Tensor, picture: Tensor) -> Tensor:
+        """(B, 4, h, w): log(metres / focal length), and the logits of `SURFACES`."""
+        with autocast(self.device):
+            x = self.reduce(features.float().contiguous(memory_format=torch.channels_last))
+            x = self.coarse(torch.cat([x, rays], dim=1))
+            x = self.middle(F.interpolate(x, scale_factor=2.0, mode="bilinear"))
+            out: Tensor = self.fine(torch.cat([resize_to(x, picture), picture], dim=1))
+        return out
+
+    def fit(self, views: Iterable[Batch], count: int, epochs: int) -> None:
+        """On `count` batches of one crop each, which are encoded once."""
+        cached = [
+            (*self.encode(view.images, view.rays), *view._replace(images=view.images[:, :0]))
+            for view in track(views, "Encoding", count)
+        ]
+        weights = [weight for weight in self.parameters() if weight.requires_grad]
+        optimiser = torch.optim.AdamW(weights, weight_decay=0.05)
+        steps = max(10, epochs * count // BATCH)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.1)
+        for _ in track(range(steps), "Fitting"):
+            chosen = [cached[i] for i in torch.randint(len(cached), (BATCH,)).tolist()]
+            parts = [torch.cat(part).to(self.device) for part in zip(*chosen, strict=True)]
+            out, batch = self(*parts[:3]), Batch(*parts[3:])
+            optimiser.zero_grad()
+            total(depth_losses(out[:, :1], out[:, 1:], batch, "obstacles")).backward()  # type: ignore[no-untyped-call]
+            optimiser.step()
+            schedule.step()
+        self.eval()
+
+    @torch.no_grad()
+    def label(self, image: Array, camera: Camera) -> tuple[Array, Array]:
+        """Coarse maps of metres (0 unknown, +Inf sky) and of surfaces."""
+        # Sides of two patches' multiples are multiples of the output's stride too.
+        spans = np.array([camera.width / camera.fx, camera.height / camera.fy])
+        sides = (spans * math.sqrt(PATCHES / spans.prod()) / 2).round().clip(min=1) * 2 * PATCH
+        view = camera.resized(*sides.astype(int).tolist())
+        small = cv2.resize(image, view.size, interpolation=cv2.INTER_AREA)
+        inputs = (torch.from_numpy(part)[None] for part in (small, ray_input(view)))
+        out = self(*self.encode(*inputs))[0].float().cpu()
+        metres = (out[0].exp() * view.fy).numpy()
+        sky, ground, own = out[1:].sigmoid().numpy()
+        kinds = [own > SURE, ground > SURE, np.maximum.reduce([sky, ground, own]) < 1 - SURE]
+        surfaces = np.select(kinds, [OWN_VEHICLE, GROUND, RAISED]).astype(np.uint8)
+        metres[np.maximum(sky, own) > 1 - SURE] = 0
+        metres[sky > SURE], surfaces[sky > SURE] = np.inf, 0
+        return metres, surfaces
