@@ -4,10 +4,10 @@ import functools
 from collections.abc import Sequence
 from dataclasses import asdict
 from time import monotonic
-from typing import Any
+from typing import Any, cast
 
 import torch
-from lightning import LightningModule
+from lightning import Callback, LightningModule, Trainer
 from timm.optim import create_optimizer_v2  # type: ignore[attr-defined]
 from torch import Tensor
 from torch.utils.data import DataLoader
@@ -59,7 +59,6 @@ class Training(LightningModule):
         self._stage = stages(recipe)[0]  # That the loader serves.
         self._frozen_for: Stage | None = None
         self.progress = 0.0  # Of the schedule, 0 to 1.
-        self._steps = 0  # Since this process began.
         self._share_of_time = 0.0  # By this process's own clock.
         self._last_step_ended: float | None = None
 
@@ -131,18 +130,13 @@ class Training(LightningModule):
 
     def agreed(self, value: float) -> float | None:
         """The first process's `value`. Several processes meet only now and then, or they stall."""
-        if self.trainer.world_size > 1 and self._steps % MEETING_STEPS:
+        if self.trainer.world_size > 1 and self.global_step % MEETING_STEPS:
             return None
         return self.trainer.strategy.broadcast(value)
-
-    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
-        super().optimizer_step(*arguments, **options)
-        self.advance()
 
     def advance(self) -> None:
         """Count the step just taken. Start-up and compiling, before the first, are not counted."""
         now = monotonic()
-        self._steps += 1
         if self.crops is not None:
             self.crops += self.recipe.train.batch * self.trainer.world_size
         if self.minutes is None:
@@ -160,3 +154,10 @@ class Training(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = self._share_of_time = checkpoint["progress"]
         self.history, self.crops = checkpoint.get("history", []), checkpoint.get("crops")
+
+
+class Advance(Callback):
+    """Counts each step before the other callbacks look at it. The module's own hook comes after."""
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        cast(Training, pl_module).advance()

@@ -23,7 +23,7 @@ from darcnn_training.history import model_history
 from darcnn_training.inheritance import Memory, fit_to_data, remembered_classes, tell_unlabelled
 from darcnn_training.job import claim_run, is_its_job
 from darcnn_training.labelling.predicted import assign_predicted, write_predicted
-from darcnn_training.module import Training
+from darcnn_training.module import Advance, Training
 from darcnn_training.monitor import Monitor
 from darcnn_training.moving_average import MovingAverage
 from darcnn_training.network.model import DepthAwareRCNN
@@ -130,6 +130,7 @@ def train(
     average = MovingAverage()
     scoring = Scoring(run, average)
     wanted = [
+        (Advance(), True),
         (Replacement(), recipe.train.cca_at),
         (average, recipe.train.average),
         (scoring, recipe.train.scorings),
