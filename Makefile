@@ -17,6 +17,7 @@ lint: .venv/.tests
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	PYTHONPATH=.:training .venv/bin/lint-imports --no-cache
 
 test-core: .venv/.tests
 	.venv/bin/pytest --ignore test/ros

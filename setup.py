@@ -16,7 +16,7 @@ setup(
     package_dir={"darcnn_training": "training/darcnn_training"},
     package_data={
         NAME: ["models/*", "datasets/*.txt", "py.typed"],
-        "darcnn_training": ["recipes/*.yaml"],
+        "darcnn_training.recipes": ["*.yaml"],
     },
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
@@ -59,6 +59,7 @@ setup(
         "test": [
             "cuda-bindings",
             "hypothesis",
+            "import-linter",
             "mypy",
             "pytest",
             "ruff",

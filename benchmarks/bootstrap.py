@@ -11,12 +11,13 @@ import numpy as np
 import typer
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.imagefiles import read_depth
-from darcnn_ros.kitti.depth_metrics import depth_errors
-from darcnn_ros.kitti.labels import Labels, read_labels
-from darcnn_ros.kitti.layout import require_layout
-from darcnn_ros.kitti.metrics import LEVELS, RULES, Matcher, distance_errors
-from darcnn_ros.kitti.overlaps import pair_up
+from darcnn_ros.datasets.kitti.labels import read_labels
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.evaluation.depth import depth_errors
+from darcnn_ros.evaluation.kitti_ap import LEVELS, RULES, Matcher, distance_errors
+from darcnn_ros.evaluation.overlaps import pair_up
+from darcnn_ros.io.images import read_depth
+from darcnn_ros.scene.labels import Labels
 
 DEPTH = ("rmse", "abs_rel", "delta1", "delta2", "delta3")
 app = typer.Typer(add_completion=False)

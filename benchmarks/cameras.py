@@ -12,15 +12,15 @@ import typer
 
 from darcnn_ros import Box2D, Camera, Perceiver
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.view import carry_boxes
 from darcnn_ros.cli import options
-from darcnn_ros.files import write_file
-from darcnn_ros.imagefiles import read_depth
-from darcnn_ros.kitti.depth_metrics import depth_errors
-from darcnn_ros.kitti.evaluate import evaluate
-from darcnn_ros.kitti.labels import format_results
-from darcnn_ros.kitti.layout import require_layout
+from darcnn_ros.datasets.kitti.labels import format_results
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.evaluation.depth import depth_errors
+from darcnn_ros.evaluation.evaluate import evaluate
+from darcnn_ros.io.files import write_file
+from darcnn_ros.io.images import read_depth
 from darcnn_ros.sources import Frame, SourceOptions, open_source
-from darcnn_ros.view import carry_boxes
 
 OTHERS: dict[str, Callable[[Camera], Camera]] = {
     "plain": lambda c: c,

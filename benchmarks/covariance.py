@@ -8,11 +8,11 @@ import typer
 
 from darcnn_ros import Perceiver
 from darcnn_ros.cli import options
-from darcnn_ros.kitti.labels import format_results, read_labels
-from darcnn_ros.kitti.layout import require_layout
-from darcnn_ros.kitti.metrics import RULES, distance_pairs
-from darcnn_ros.kitti.overlaps import pair_up
-from darcnn_ros.scene import covariances
+from darcnn_ros.datasets.kitti.labels import format_results, read_labels
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.evaluation.kitti_ap import RULES, distance_pairs
+from darcnn_ros.evaluation.overlaps import pair_up
+from darcnn_ros.scene.types import covariances
 from darcnn_ros.sources import SourceOptions, open_source
 
 # The top of the 90 to 98% that counts as honest: the tuning drives are few, and much like the

@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from darcnn_ros.imagefiles import read_image
-from darcnn_ros.kitti.calibration import Calibration
-from darcnn_ros.kitti.layout import require_layout
-from darcnn_ros.kitti.lidar import measured_depth
-from darcnn_ros.stereo import densify
+from darcnn_ros.camera.kitti import Calibration
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.datasets.kitti.lidar import measured_depth
+from darcnn_ros.io.images import read_image
+from darcnn_ros.offline.densify import densify
 
 
 def main(drive: Path) -> None:

@@ -8,14 +8,14 @@ import typer
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.boxes import shared_area
-from darcnn_ros.files import claim_folder, write_file
-from darcnn_ros.imagefiles import read_image
-from darcnn_ros.kitti.labels import format_results
-from darcnn_ros.kitti.layout import require_layout
-from darcnn_ros.progress import track
-from darcnn_ros.scene import Box2D, Detection
-from darcnn_training.hardware import autocast, best_device
+from darcnn_ros.datasets.kitti.labels import format_results
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.io.files import claim_folder, write_file
+from darcnn_ros.io.images import read_image
+from darcnn_ros.io.progress import track
+from darcnn_ros.scene.boxes import shared_area
+from darcnn_ros.scene.types import Box2D, Detection
+from darcnn_training.network.hardware import autocast, best_device
 
 MODEL = "facebook/detr-resnet-50"
 CLASSES = {"car": "Car", "truck": "Truck", "person": "Pedestrian"}

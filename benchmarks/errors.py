@@ -9,10 +9,11 @@ import numpy as np
 import typer
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.kitti.labels import DONT_CARE, Labels, read_labels
-from darcnn_ros.kitti.layout import require_layout
-from darcnn_ros.kitti.metrics import LEVELS, RULES, Matcher, counted_labels, distance_pairs
-from darcnn_ros.kitti.overlaps import Pairs, pair_up
+from darcnn_ros.datasets.kitti.labels import read_labels
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.evaluation.kitti_ap import LEVELS, RULES, Matcher, counted_labels, distance_pairs
+from darcnn_ros.evaluation.overlaps import Pairs, pair_up
+from darcnn_ros.scene.labels import DONT_CARE, Labels
 
 MODERATE = LEVELS["moderate"]
 METRES, PIXELS = (0, 15, 30, 45, np.inf), (25, 40, 80, np.inf)

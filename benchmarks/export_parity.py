@@ -10,10 +10,10 @@ import typer
 from darcnn_ros import Perceiver
 from darcnn_ros.arrays import Array
 from darcnn_ros.engine.backends import Backend
-from darcnn_ros.kitti.evaluate import evaluate
-from darcnn_ros.results import write_results
+from darcnn_ros.evaluation.evaluate import evaluate
+from darcnn_ros.offline.detect import write_results
 from darcnn_ros.sources import SourceOptions, open_source
-from darcnn_training.weights import trained_network
+from darcnn_training.weights.load import trained_network
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,9 +15,9 @@ from typing import Any
 import numpy as np
 import typer
 
-from darcnn_ros.files import write_file
-from darcnn_ros.imagefiles import write_depth, write_image
-from darcnn_ros.kitti.labels import format_labels
+from darcnn_ros.datasets.kitti.labels import format_labels
+from darcnn_ros.io.files import write_file
+from darcnn_ros.io.images import write_depth, write_image
 from darcnn_ros.synthetic.drive import CAMERA, HEIGHT, STEP
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street

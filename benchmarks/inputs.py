@@ -8,7 +8,7 @@ import numpy as np
 
 from darcnn_ros import Camera
 from darcnn_ros.arrays import Array
-from darcnn_ros.imagefiles import read_image
+from darcnn_ros.io.images import read_image
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
 

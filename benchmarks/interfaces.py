@@ -15,9 +15,9 @@ from inputs import CAMERAS, picture
 
 from darcnn_ros import Camera, Perceiver
 from darcnn_ros.arrays import Array
-from darcnn_ros.bench import time_stages
+from darcnn_ros.camera.messages import info_fields
 from darcnn_ros.cli import options
-from darcnn_ros.ros.images import info_fields
+from darcnn_ros.offline.bench import time_stages
 from darcnn_ros.sources import Frame
 
 DARCNN = (sys.executable, "-m", "darcnn_ros")

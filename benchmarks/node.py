@@ -25,11 +25,11 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
+from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.cli import options
 from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
 from darcnn_ros.ros import messages, node
 from darcnn_ros.ros.diagnostics import Health
-from darcnn_ros.ros.images import stamp_ns
 
 PROFILE = Path(__file__).parents[1] / "test/ros/loopback.xml"
 MAIN = {"detections": Detection2DArray, "detections_3d": Detection3DArray, "depth/image": Image}

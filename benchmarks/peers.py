@@ -20,16 +20,16 @@ import torch
 import typer
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.bench import WARM_UP, sample_frame
+from darcnn_ros.camera.view import View
 from darcnn_ros.cli import options
 from darcnn_ros.engine.backends import Engine
 from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.engine.precision import to_half
 from darcnn_ros.engine.specialise import fold, specialise
 from darcnn_ros.engine.tensorrt import LoadedPlan, build_plan, load_tensorrt
+from darcnn_ros.offline.bench import WARM_UP, sample_frame
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.sources import Frame, SourceOptions
-from darcnn_ros.view import View
 
 
 class _FromBytes(torch.nn.Module):

@@ -17,9 +17,9 @@ import typer
 from trackers import ByteTrackTracker
 
 from darcnn_ros import Perceiver, Scene, Track, Tracker
-from darcnn_ros.boxes import box_iou
 from darcnn_ros.cli import options
-from darcnn_ros.kitti.labels import format_tracks
+from darcnn_ros.datasets.kitti.labels import format_tracks
+from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.sources import Frame, open_source
 
 Clip = list[tuple[Frame, Scene]]

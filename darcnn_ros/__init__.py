@@ -5,11 +5,11 @@ import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from darcnn_ros.camera import Camera
+    from darcnn_ros.camera.model import Camera
     from darcnn_ros.errors import InputError
     from darcnn_ros.perceiver import Perceiver
-    from darcnn_ros.scene import Box2D, Box3D, Detection, Scene, Track
-    from darcnn_ros.tracking import Tracker
+    from darcnn_ros.scene.tracking import Tracker
+    from darcnn_ros.scene.types import Box2D, Box3D, Detection, Scene, Track
 
 # ONNX Runtime reports to its maker unless this is set before it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -26,10 +26,10 @@ __all__ = [
     "Tracker",
 ]
 _MODULES = {
-    "Camera": "camera",
+    "Camera": "camera.model",
     "InputError": "errors",
     "Perceiver": "perceiver",
-    "Tracker": "tracking",
+    "Tracker": "scene.tracking",
 }
 
 
@@ -37,4 +37,4 @@ def __getattr__(name: str) -> Any:
     """Import on first use, so that `darcnn --help` loads neither OpenCV nor a runtime."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'scene')}"), name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'scene.types')}"), name)

@@ -9,16 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.decoding import decode_depth, decode_objects
+from darcnn_ros.camera.depth_input import at_image_size, check_depth
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.camera.view import View
 from darcnn_ros.engine.backends import Backend, Engine, choose_backend
+from darcnn_ros.engine.decoding import decode_depth, decode_objects
 from darcnn_ros.engine.model_file import DEFAULT_MODEL, ModelFile
 from darcnn_ros.engine.outputs import NO_OBJECTS
 from darcnn_ros.errors import EngineError, InputError
-from darcnn_ros.mask import Mask
-from darcnn_ros.measured import at_image_size, check_depth
-from darcnn_ros.scene import Scene
-from darcnn_ros.view import View
+from darcnn_ros.scene.mask import Mask
+from darcnn_ros.scene.types import Scene
 
 log = logging.getLogger("darcnn")
 

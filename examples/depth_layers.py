@@ -14,13 +14,13 @@ from sklearn.mixture import GaussianMixture
 
 from darcnn_ros import InputError, Perceiver
 from darcnn_ros.arrays import Array
-from darcnn_ros.boxes import box_iou
-from darcnn_ros.files import atomic, require_new
-from darcnn_ros.imagefiles import read_image
-from darcnn_ros.kitti.calibration import Calibration
-from darcnn_ros.kitti.layout import require_layout
-from darcnn_ros.kitti.metrics import LEVELS, RULES, counted_labels
-from darcnn_ros.progress import track
+from darcnn_ros.camera.kitti import Calibration
+from darcnn_ros.datasets.kitti.layout import require_layout
+from darcnn_ros.evaluation.kitti_ap import LEVELS, RULES, counted_labels
+from darcnn_ros.io.files import atomic, require_new
+from darcnn_ros.io.images import read_image
+from darcnn_ros.io.progress import track
+from darcnn_ros.scene.boxes import box_iou
 
 EDGES = np.arange(5, 50.01, 0.3)  # The paper's bins, in metres.
 LAYERS, COLOURS = 3, ("lime", "deepskyblue", "red")

@@ -5,8 +5,8 @@ import json
 import numpy as np
 import yaml
 
-from darcnn_ros.imagefiles import write_image
-from darcnn_ros.ros.images import info_fields
+from darcnn_ros.camera.messages import info_fields
+from darcnn_ros.io.images import write_image
 
 # Ways in which people really save a text file.
 SAVED_AS = {

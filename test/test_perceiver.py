@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from darcnn_ros import Camera, InputError, Perceiver
-from darcnn_ros.imagefiles import write_image
-from darcnn_ros.points import point_cloud
+from darcnn_ros.io.images import write_image
+from darcnn_ros.scene.points import point_cloud
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import render, sample_image
 from darcnn_ros.synthetic.street import make_street

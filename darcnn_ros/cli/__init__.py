@@ -20,7 +20,7 @@ from darcnn_ros.cli import (
     train,
 )
 from darcnn_ros.errors import EngineError, InputError, first_line
-from darcnn_ros.memory import reuse_freed_memory
+from darcnn_ros.io.allocator import reuse_freed_memory
 
 # We report a damaged file ourselves, in one line. OpenCV reads these when it loads.
 os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")

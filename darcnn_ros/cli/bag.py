@@ -15,10 +15,10 @@ def run(
     rectified: options.Rectified = None,
 ) -> None:
     """Write a KITTI drive or sequence, or any other input, as a ROS 2 bag."""
-    from darcnn_ros.files import require_new
-    from darcnn_ros.progress import Skipped, track
-    from darcnn_ros.ros.bagfile import write_bag
-    from darcnn_ros.ros.recording import record
+    from darcnn_ros.io.files import require_new
+    from darcnn_ros.io.progress import Skipped, track
+    from darcnn_ros.offline.bagfile import write_bag
+    from darcnn_ros.offline.recording import record
     from darcnn_ros.sources import SourceOptions, open_source
 
     require_new(out)

@@ -22,7 +22,7 @@ def run(
     threads: options.Threads = None,
 ) -> None:
     """Latency by stage, throughput and memory on this machine."""
-    from darcnn_ros.bench import sample_frame, stage_table
+    from darcnn_ros.offline.bench import sample_frame, stage_table
     from darcnn_ros.perceiver import Perceiver
     from darcnn_ros.sources import SourceOptions
 

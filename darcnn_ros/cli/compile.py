@@ -13,7 +13,7 @@ def run(
     rectified: options.Rectified = None,
 ) -> None:
     """Build and cache a camera's TensorRT engine ahead of the first drive."""
-    from darcnn_ros.camera import Camera
+    from darcnn_ros.camera.model import Camera
     from darcnn_ros.perceiver import Perceiver
 
     camera = Camera.from_file(calib, rectified=bool(rectified))

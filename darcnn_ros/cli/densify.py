@@ -15,12 +15,12 @@ def run(
 ) -> None:
     """Make dense depth labels from stereo, aligned with LiDAR where there is any."""
     from darcnn_ros.datasets import find_dataset
+    from darcnn_ros.datasets.kitti.layout import require_layout
     from darcnn_ros.errors import InputError
-    from darcnn_ros.files import claim_folder
-    from darcnn_ros.imagefiles import write_depth
-    from darcnn_ros.kitti.layout import require_layout
-    from darcnn_ros.progress import Skipped, track
-    from darcnn_ros.stereo import densify_frame
+    from darcnn_ros.io.files import claim_folder
+    from darcnn_ros.io.images import write_depth
+    from darcnn_ros.io.progress import Skipped, track
+    from darcnn_ros.offline.densify import densify_frame
 
     frames = (find_dataset(path) or require_layout(path)).frames
     pairs = {out / "depth" / f"{frame.stem}.png": frame for frame in frames if frame.right_image}

@@ -29,9 +29,9 @@ def run(
     threads: options.Threads = None,
 ) -> None:
     """Write each frame's boxes and depth, and an overlay."""
-    from darcnn_ros.files import require_new
+    from darcnn_ros.io.files import require_new
+    from darcnn_ros.offline.detect import write_results
     from darcnn_ros.perceiver import Perceiver
-    from darcnn_ros.results import write_results
     from darcnn_ros.sources import SourceOptions, open_source
     from darcnn_ros.sources.depth import with_depth
 

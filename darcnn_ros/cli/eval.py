@@ -38,8 +38,8 @@ def run(
     import json
 
     from darcnn_ros.engine.model_file import ModelFile
-    from darcnn_ros.kitti.evaluate import evaluate
-    from darcnn_ros.kitti.report import plot_curves, print_tables
+    from darcnn_ros.evaluation.evaluate import evaluate
+    from darcnn_ros.evaluation.report import plot_curves, print_tables
 
     score = ModelFile().score_threshold if score is None else score
     figures = evaluate(results, truth, split, score, crop, classes or ())

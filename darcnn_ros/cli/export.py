@@ -37,19 +37,19 @@ def run(
 ) -> None:
     """Write a run's network as a model file."""
     from darcnn_ros.errors import InputError
-    from darcnn_ros.files import write_file
+    from darcnn_ros.io.files import write_file
 
     if out.exists():
         raise InputError(f"{out}: already exists; choose another --out or remove it")
     if data and not int8:
         raise InputError("--data only applies with --int8")
     with options.extra("train"):
-        from darcnn_training.averaging import averaged_network
         from darcnn_training.data.folders import suited_frames
-        from darcnn_training.export import export, read_accuracy
-        from darcnn_training.int8 import export_int8
-        from darcnn_training.job import job_data
-        from darcnn_training.recipe_files import load_recipe
+        from darcnn_training.export.int8_report import export_int8
+        from darcnn_training.export.onnx_file import export, read_accuracy
+        from darcnn_training.recipes.load import load_recipe
+        from darcnn_training.trainer.job import job_data
+        from darcnn_training.weights.averaging import averaged_network
 
     network, recipe, history = averaged_network(run, average or ())
     if int8 and recipe.network.design != load_recipe("realtime").network.design:

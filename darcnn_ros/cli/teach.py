@@ -27,7 +27,7 @@ def run(
 ) -> None:
     """Make model-labelled depth, sky, ground and own vehicle, for frames that have none."""
     from darcnn_ros.errors import InputError
-    from darcnn_ros.files import claim_folder
+    from darcnn_ros.io.files import claim_folder
 
     with options.extra("train"):
         from darcnn_training.data.folders import suited_frames
@@ -35,7 +35,7 @@ def run(
         from darcnn_training.data.tuning import tuning_frames
         from darcnn_training.labelling.teach import teach
         from darcnn_training.labelling.teacher import Teacher
-        from darcnn_training.recipe_files import load_recipe
+        from darcnn_training.recipes.load import load_recipe
 
     inputs, fitted = (list(map(Source.parse, folders)) for folders in (paths, fit))
     if len({source.name for source in inputs}) < len(inputs):

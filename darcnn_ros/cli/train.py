@@ -32,7 +32,7 @@ def run(
 ) -> None:
     """Train a model."""
     with options.extra("train"):
-        from darcnn_training.recipe_files import load_recipe
-        from darcnn_training.train import train
+        from darcnn_training.recipes.load import load_recipe
+        from darcnn_training.trainer.train import train
 
     train(load_recipe(recipe, overrides or ()), data, out, minutes, devices, nodes)

@@ -9,12 +9,11 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.errors import InputError, entry_fault, naming
-from darcnn_ros.files import files_by_stem, list_folders, read_json
-from darcnn_ros.imagefiles import IMAGE_SUFFIXES, check_size
-from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels
-from darcnn_ros.kitti.layout import FrameFiles, Layout
+from darcnn_ros.datasets.layout import FrameFiles, Layout
+from darcnn_ros.errors import InputError, entry_fault
+from darcnn_ros.io.files import files_by_stem, list_folders, read_json
+from darcnn_ros.io.images import IMAGE_SUFFIXES, check_size
+from darcnn_ros.scene.labels import DONT_CARE, Labels, flat_labels
 
 IMAGES, LABELS, CAMERAS = "leftImg8bit", "gtFine", "camera"
 THINGS = ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
@@ -23,7 +22,6 @@ GROUND = ("road", "sidewalk", "parking", "rail track", "ground", "terrain")
 SKY, OWN_VEHICLE = "sky", "ego vehicle"
 NOT_SCENE = ("unlabeled", "rectification border", "out of roi")
 LEAST_PIXELS = 100  # That an instance must show, in the benchmark's own evaluator.
-FULL_SIZE = (2048, 1024)
 
 
 class Outlines(NamedTuple):
@@ -78,34 +76,6 @@ def read_boxes(path: Path) -> Labels:
                 names.append(name if name in THINGS and len(rows) >= LEAST_PIXELS else DONT_CARE)
                 boxes.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
     return flat_labels(names, np.array(boxes) - 0.5)
-
-
-class CameraFile:
-    """A frame's `_camera.json`. It states no image size."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, content = path, read_json(path)
-        try:
-            self._lens = [float(content["intrinsic"][key]) for key in ("fx", "fy", "u0", "v0")]
-            self.pitch = float(content["extrinsic"]["pitch"])  # Radians, downwards.
-            self.height = float(content["extrinsic"]["z"])  # Metres over the road.
-        except (KeyError, TypeError, ValueError) as error:
-            raise InputError(f"{path}: not a Cityscapes camera: {entry_fault(error)}") from error
-
-    def image_size(self) -> tuple[int, int]:
-        """The full size, or the half or quarter of it in whose middle the principal point lies."""
-        shrink = 2 ** round(np.log2(FULL_SIZE[0] / 2 / np.clip(self._lens[2], 256, 1024)))
-        return FULL_SIZE[0] // shrink, FULL_SIZE[1] // shrink
-
-    def camera(self, width: int, height: int) -> Camera:
-        (fx, fy, cx, cy), (columns, rows) = self._lens, self.image_size()
-        with naming(self.path):
-            stated = Camera(width=columns, height=rows, fx=fx, fy=fy, cx=cx, cy=cy)
-            return stated.for_size(width, height)
-
-    def offset(self) -> Array:
-        """Results are in this camera's own frame."""
-        return np.zeros(3)
 
 
 def find(root: Path) -> Layout | None:

@@ -15,8 +15,8 @@ from dataclasses import replace
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.boxes import box_iou
-from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels, join_labels
+from darcnn_ros.scene.boxes import box_iou
+from darcnn_ros.scene.labels import DONT_CARE, Labels, flat_labels, join_labels
 
 IGNORED, BACKGROUND = "ignored", "background"
 EITHER, JOINED = " or ", "+"

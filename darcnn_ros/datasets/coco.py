@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from darcnn_ros.datasets.layout import FrameFiles, Layout
 from darcnn_ros.errors import InputError, entry_fault
-from darcnn_ros.files import files_by_stem, list_files, read_json, read_text
-from darcnn_ros.kitti.labels import DONT_CARE, flat_labels
-from darcnn_ros.kitti.layout import FrameFiles, Layout
+from darcnn_ros.io.files import files_by_stem, list_files, read_json, read_text
+from darcnn_ros.scene.labels import DONT_CARE, flat_labels
 
 _LISTS = ("images", "annotations", "categories")
 

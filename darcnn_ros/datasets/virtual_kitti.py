@@ -8,11 +8,12 @@ from pathlib import Path
 
 import numpy as np
 
+from darcnn_ros.datasets.kitti.labels import table_labels
+from darcnn_ros.datasets.layout import FrameFiles, Layout
 from darcnn_ros.errors import InputError, entry_fault
-from darcnn_ros.files import files_by_stem, list_folders, read_lines
-from darcnn_ros.imagefiles import IMAGE_SUFFIXES
-from darcnn_ros.kitti.labels import Labels, table_labels
-from darcnn_ros.kitti.layout import FrameFiles, Layout
+from darcnn_ros.io.files import files_by_stem, list_folders, read_lines
+from darcnn_ros.io.images import IMAGE_SUFFIXES
+from darcnn_ros.scene.labels import Labels
 
 PREFIX = "vkitti_1.3.1_"
 CAMERA_MATRIX = Path(__file__).with_suffix(".txt")  # The same in every frame.

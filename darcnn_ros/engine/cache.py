@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from darcnn_ros.errors import first_line
-from darcnn_ros.files import write_file
+from darcnn_ros.io.files import write_file
 
 log = logging.getLogger("darcnn")
 REVISION = 1  # Raise it when the same model and options would give another engine.

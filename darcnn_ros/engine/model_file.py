@@ -9,9 +9,9 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.view import Room
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import read_bytes
-from darcnn_ros.view import Room
+from darcnn_ros.io.files import read_bytes
 
 FORMAT = 4
 METADATA_KEY = "darcnn"

@@ -3,10 +3,10 @@
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.camera.view import ray_input
 from darcnn_ros.engine.outputs import GROUND, SKY, Objects
 from darcnn_ros.synthetic.render import sample_shot
-from darcnn_ros.view import ray_input
 
 SURE = 0.5  # Objects that score less may come and go with rounding.
 

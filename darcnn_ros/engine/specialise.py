@@ -7,9 +7,9 @@ from pathlib import Path
 import onnx
 import onnxruntime as ort
 
+from darcnn_ros.camera.view import RAY_STRIDE
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError, first_line
-from darcnn_ros.view import RAY_STRIDE
 
 ort.disable_telemetry_events()  # For a program that loaded ONNX Runtime before this package.
 _UNWANTED = [

@@ -15,7 +15,7 @@ from std_msgs.msg import Header
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.ros.messages import box_poses, box_size, vector
-from darcnn_ros.scene import Box3D, Detection, Scene, Track
+from darcnn_ros.scene.types import Box3D, Detection, Scene, Track
 
 _AUTOWARE_NAMES = {"VAN": "CAR", "CYCLIST": "BICYCLE", "PERSON": "PEDESTRIAN"}  # Where they differ.
 UNKNOWN_SPIN = 1.0  # rad/s. Turning is not measured.

@@ -12,13 +12,13 @@ from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 from std_msgs.msg import Header
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.calibration import CalibrationFile, is_rectified
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.calibration import CalibrationFile, is_rectified
+from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr, to_intrinsics
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.errors import InputError, naming
 from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
-from darcnn_ros.ros.images import info_topic, stamp_ns, to_bgr, to_intrinsics
-from darcnn_ros.ros.inputs import Follower
 from darcnn_ros.ros.pairing import Pairing
+from darcnn_ros.ros.subscription import Follower
 
 INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
 

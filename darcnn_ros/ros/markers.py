@@ -8,9 +8,9 @@ from geometry_msgs.msg import Pose, Vector3
 from std_msgs.msg import ColorRGBA, Header
 from visualization_msgs.msg import Marker, MarkerArray
 
-from darcnn_ros.draw import caption, class_colour
 from darcnn_ros.ros.messages import point
-from darcnn_ros.scene import BOX_EDGES, Detection, Scene
+from darcnn_ros.scene.draw import caption, class_colour
+from darcnn_ros.scene.types import BOX_EDGES, Detection, Scene
 
 LIFETIME = Duration(sec=2)  # So that a camera that dies leaves no boxes standing.
 SLOWEST = 0.5  # m/s. Below it there is no arrow.

@@ -22,9 +22,9 @@ from vision_msgs.msg import (
 )
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.ros.images import info_fields
-from darcnn_ros.scene import ANGLE_SIGMA, Box3D, Detection, Scene, covariances
+from darcnn_ros.camera.messages import info_fields
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.scene.types import ANGLE_SIGMA, Box3D, Detection, Scene, covariances
 
 
 def _holding(values: Array, message: Any) -> Any:

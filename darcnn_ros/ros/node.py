@@ -14,14 +14,14 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.lifecycle import LifecycleNode, LifecycleState, TransitionCallbackReturn
 
 from darcnn_ros.errors import InputError, describe
-from darcnn_ros.memory import reuse_freed_memory
+from darcnn_ros.io.allocator import reuse_freed_memory
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.ros import parameters
 from darcnn_ros.ros.diagnostics import ERROR, WARN, Health, log_to
 from darcnn_ros.ros.feed import Feed
-from darcnn_ros.ros.outputs import Outputs
 from darcnn_ros.ros.pipeline import THREAD, Pipeline
 from darcnn_ros.ros.process import ros_running
+from darcnn_ros.ros.publishers import Outputs
 from darcnn_ros.ros.transforms import Lookup, tf_lookup
 
 SUCCESS, FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE

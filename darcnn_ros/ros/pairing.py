@@ -9,11 +9,11 @@ from rclpy.node import Node
 from sensor_msgs.msg import Image
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.depth_input import check_depth
+from darcnn_ros.camera.messages import stamp_ns, to_metres
 from darcnn_ros.errors import InputError, naming
-from darcnn_ros.measured import check_depth
 from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
-from darcnn_ros.ros.images import stamp_ns, to_metres
-from darcnn_ros.ros.inputs import Follower
+from darcnn_ros.ros.subscription import Follower
 
 WAITING = 15  # Of each kind. Half a second at 30 Hz, which stereo or another detector may take.
 

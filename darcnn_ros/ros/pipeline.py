@@ -8,8 +8,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from darcnn_ros.perceiver import Perceiver, uncalibrated
 from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
 from darcnn_ros.ros.feed import Arrival, Feed, Shot
-from darcnn_ros.ros.outputs import Outputs
-from darcnn_ros.scene import Scene
+from darcnn_ros.ros.publishers import Outputs
+from darcnn_ros.scene.types import Scene
 
 THREAD = "darcnn-perceive"
 _BUILDING = (WARN, "An engine is being built. That happens once, and takes minutes on a Jetson")

@@ -15,11 +15,11 @@ from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
 from rosgraph_msgs.msg import Clock
 
+from darcnn_ros.camera.messages import info_topic
 from darcnn_ros.errors import InputError
-from darcnn_ros.progress import Skipped
-from darcnn_ros.ros.images import info_topic
+from darcnn_ros.io.progress import Skipped
+from darcnn_ros.offline.recording import IMAGE, INFO, TF_STATIC, Record, record
 from darcnn_ros.ros.process import ros_running
-from darcnn_ros.ros.recording import IMAGE, INFO, TF_STATIC, Record, record
 from darcnn_ros.sources import Frame, Source, SourceOptions, open_source
 from darcnn_ros.sources.frame import USUAL_RATE
 

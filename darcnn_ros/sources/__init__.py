@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import list_files
-from darcnn_ros.imagefiles import IMAGE_SUFFIXES
+from darcnn_ros.io.files import list_files
+from darcnn_ros.io.images import IMAGE_SUFFIXES
 from darcnn_ros.sources.folder import open_images
 from darcnn_ros.sources.frame import Frame, Source, SourceOptions
 from darcnn_ros.sources.video import VIDEO_SUFFIXES, open_video

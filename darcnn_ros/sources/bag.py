@@ -9,8 +9,8 @@ from typing import Any
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
+from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr, to_intrinsics
 from darcnn_ros.errors import InputError, first_line, naming
-from darcnn_ros.ros.images import info_topic, stamp_ns, to_bgr, to_intrinsics
 from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")

@@ -6,11 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.depth_input import check_depth
 from darcnn_ros.datasets import find_dataset
 from darcnn_ros.errors import InputError, naming
-from darcnn_ros.files import first_with_files
-from darcnn_ros.imagefiles import read_depth
-from darcnn_ros.measured import check_depth
+from darcnn_ros.io.files import first_with_files
+from darcnn_ros.io.images import read_depth
 from darcnn_ros.sources.frame import Frame, Source
 
 

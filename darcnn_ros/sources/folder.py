@@ -10,12 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.kitti import Calibration
 from darcnn_ros.datasets import find_dataset
+from darcnn_ros.datasets.kitti.layout import find_layout, read_timestamps
+from darcnn_ros.datasets.layout import FrameFiles, Layout
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import list_files
-from darcnn_ros.imagefiles import IMAGE_SUFFIXES, read_image
-from darcnn_ros.kitti.calibration import Calibration
-from darcnn_ros.kitti.layout import FrameFiles, Layout, find_layout, read_timestamps
+from darcnn_ros.io.files import list_files
+from darcnn_ros.io.images import IMAGE_SUFFIXES, read_image
 from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
 
 
@@ -54,7 +55,9 @@ def frame_stamps(layout: Layout) -> list[int]:
 
 
 def _camera_poses(layout: Layout) -> dict[str, Array]:
-    from darcnn_ros.kitti.poses import read_poses  # Slow to import, and only drives need it.
+    from darcnn_ros.datasets.kitti.poses import (
+        read_poses,  # Slow to import, and only drives need it.
+    )
 
     if not (path := layout.frames[0].calibration):
         return {}

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.calibration import YAML_SUFFIXES, CalibrationFile, is_rectified
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.calibration import YAML_SUFFIXES, CalibrationFile, is_rectified
+from darcnn_ros.camera.kitti import RAW_CAMERAS
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import files_by_stem
-from darcnn_ros.kitti.calibration import RAW_CAMERAS
+from darcnn_ros.io.files import files_by_stem
 
 USUAL_RATE = 10.0  # Frames a second, where a source does not say.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import cv2
 
 from darcnn_ros.errors import InputError, naming
-from darcnn_ros.imagefiles import check_size
+from darcnn_ros.io.images import check_size
 from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
 
 VIDEO_SUFFIXES = (

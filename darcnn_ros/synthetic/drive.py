@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.files import write_file
-from darcnn_ros.imagefiles import write_depth, write_image
-from darcnn_ros.kitti.calibration import RAW_CAMERAS
-from darcnn_ros.kitti.labels import format_labels
-from darcnn_ros.kitti.poses import EARTH_RADIUS, IMU_HEIGHT
+from darcnn_ros.camera.kitti import RAW_CAMERAS
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.datasets.kitti.labels import format_labels
+from darcnn_ros.datasets.kitti.poses import EARTH_RADIUS, IMU_HEIGHT
+from darcnn_ros.io.files import write_file
+from darcnn_ros.io.images import write_depth, write_image
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 

@@ -6,8 +6,8 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.kitti.labels import DONT_CARE, Labels
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.scene.labels import DONT_CARE, Labels
 from darcnn_ros.synthetic.street import LANE, Street, make_street
 
 NEAR, FAR = 0.3, 200.0

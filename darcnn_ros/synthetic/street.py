@@ -7,7 +7,7 @@ import numpy as np
 from numpy.random import Generator
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.scene import yaw_matrices
+from darcnn_ros.scene.types import yaw_matrices
 
 LANE = 3.4
 LENGTH = 110.0

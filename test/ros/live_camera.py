@@ -7,8 +7,8 @@ from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
+from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.ros import messages
-from darcnn_ros.ros.images import stamp_ns
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
 

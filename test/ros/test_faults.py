@@ -10,11 +10,11 @@ from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from darcnn_ros import Camera
+from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.engine.backends import Backend
 from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.errors import EngineError
 from darcnn_ros.ros import messages
-from darcnn_ros.ros.images import stamp_ns
 from darcnn_ros.synthetic.drive import CAMERA
 
 FLAT, SOLID = "/darcnn/detections", "/darcnn/detections_3d"

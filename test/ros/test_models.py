@@ -10,9 +10,9 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
+from darcnn_ros.camera.messages import stamp_ns, to_metres
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.ros import messages
-from darcnn_ros.ros.images import stamp_ns, to_metres
 from darcnn_ros.synthetic.drive import CAMERA
 
 FLAT, SOLID, DEPTH = "/darcnn/detections", "/darcnn/detections_3d", "/darcnn/depth/image"

@@ -17,8 +17,8 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
+from darcnn_ros.camera.messages import stamp_ns, to_intrinsics
 from darcnn_ros.ros import messages
-from darcnn_ros.ros.images import stamp_ns, to_intrinsics
 from darcnn_ros.ros.parameters import PARAMETERS
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA

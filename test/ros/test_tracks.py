@@ -8,7 +8,7 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from darcnn_ros import InputError
-from darcnn_ros.ros.images import stamp_ns
+from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.synthetic.drive import CAMERA
 
 TO_BASE = np.array([[0, 0, 1, 1.2], [-1, 0, 0, 0], [0, -1, 0, 1.6], [0, 0, 0, 1]])

@@ -3,7 +3,7 @@ import pytest
 import torch
 from sklearn.cross_decomposition import CCA
 
-from darcnn_training.cca import cca, cca_2d, correlations
+from darcnn_training.network.cca import cca, cca_2d, correlations
 
 KNOWN = torch.tensor([0.9, 0.6, 0.3, 0.0], dtype=torch.float64)
 

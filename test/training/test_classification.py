@@ -5,12 +5,12 @@ import pytest
 import torch
 
 from darcnn_ros.errors import InputError
-from darcnn_ros.imagefiles import write_image
-from darcnn_training.cca import correlations
+from darcnn_ros.io.images import write_image
 from darcnn_training.classification import washington
 from darcnn_training.classification.__main__ import main
 from darcnn_training.classification.classifier import Classifier, Method
 from darcnn_training.classification.settings import Settings
+from darcnn_training.network.cca import correlations
 
 
 @pytest.fixture(scope="module")

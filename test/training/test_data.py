@@ -8,19 +8,18 @@ import pytest
 import torch
 
 from darcnn_ros import Camera, InputError
-from darcnn_ros.imagefiles import read_depth, write_depth, write_image
-from darcnn_ros.scene import box_corners
+from darcnn_ros.io.images import read_depth, write_depth, write_image
+from darcnn_ros.scene.types import box_corners
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
-from darcnn_training import losses
-from darcnn_training.data import pasting
-from darcnn_training.data.appearance import disguise, relight, turn_hue
-from darcnn_training.data.augment import reframe
+from darcnn_training.data.augment import pasting
+from darcnn_training.data.augment.appearance import disguise, relight, turn_hue
+from darcnn_training.data.augment.mounting import remount
+from darcnn_training.data.augment.reframing import reframe
 from darcnn_training.data.batch import make_batch
 from darcnn_training.data.depth_maps import shrink_depth
 from darcnn_training.data.example import Example
 from darcnn_training.data.folders import read_frames
-from darcnn_training.data.mounting import remount
 from darcnn_training.data.object_depth import paint_objects
 from darcnn_training.data.pools import sighting_odds
 from darcnn_training.data.stream import BatchStream, rendered_example
@@ -28,8 +27,9 @@ from darcnn_training.data.tuning import tuning_frames
 from darcnn_training.labelling.sky import sky_seeds
 from darcnn_training.labelling.teach import teach
 from darcnn_training.labelling.teacher import Teacher
+from darcnn_training.losses import detection
 from darcnn_training.network.proposals import CentreProposer
-from darcnn_training.recipe_files import load_recipe
+from darcnn_training.recipes.load import load_recipe
 from samples import save
 
 RECIPE = load_recipe("realtime", ["data.crop=[640,256]", "train.batch=8"])
@@ -122,7 +122,7 @@ def test_an_object_in_many_frames_is_discounted_but_not_one_without_a_size():
 def objectness_gradient(crop):
     logits = torch.zeros(1, 32 * 80, requires_grad=True)
     cells = CentreProposer(RECIPE.network)([torch.zeros(1, 64, 32, 80)])._replace(logits=logits)
-    losses.proposal_losses(cells, make_batch([crop], ["Car"], []))["objectness"].backward()
+    detection.proposal_losses(cells, make_batch([crop], ["Car"], []))["objectness"].backward()
     return logits.grad.reshape(32, 80)
 
 

@@ -6,11 +6,11 @@ import cv2
 import numpy as np
 import pytest
 
-from darcnn_ros.box_metrics import score_boxes
 from darcnn_ros.datasets import find_dataset
+from darcnn_ros.datasets.kitti.labels import table_labels
 from darcnn_ros.errors import InputError
-from darcnn_ros.imagefiles import write_image
-from darcnn_ros.kitti.labels import table_labels
+from darcnn_ros.evaluation.plain_ap import score_boxes
+from darcnn_ros.io.images import write_image
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_training.data.folders import read_frames

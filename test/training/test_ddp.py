@@ -13,7 +13,7 @@ from samples import save
 # only depth, and the second only boxes.
 WATCHED = """import sys, torch
 from darcnn_ros.cli import main
-from darcnn_training.module import Training
+from darcnn_training.trainer.step import Training
 
 advance, loader, seen = Training.advance, Training.train_dataloader, []
 

@@ -7,12 +7,12 @@ import pytest
 import torch
 
 from darcnn_ros import InputError, Perceiver
+from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.engine.parity import fixed_input
-from darcnn_ros.kitti.labels import read_labels
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
 from darcnn_training.data.folders import read_frames
-from darcnn_training.weights import trained_network
+from darcnn_training.weights.load import trained_network
 from samples import SAVED_AS, save
 
 QUICK = ("data.crop=[384,192]", "data.zoom=[0.9,1.1]", "train.batch=2")

@@ -7,23 +7,23 @@ import pytest
 import torch
 
 from darcnn_ros import InputError, Perceiver
+from darcnn_ros.camera.view import View
 from darcnn_ros.engine.cpu import cpu_engine
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.parity import fixed_input
-from darcnn_ros.imagefiles import read_depth, write_depth
+from darcnn_ros.io.images import read_depth, write_depth
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_shot
-from darcnn_ros.view import View
-from darcnn_training import module, monitor
-from darcnn_training.cca import correlations
-from darcnn_training.checkpoints import CHECKPOINT, read_checkpoint
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.folders import read_frames
 from darcnn_training.data.stream import BatchStream
-from darcnn_training.depth_losses import depth_losses
+from darcnn_training.losses.depth import depth_losses
+from darcnn_training.network.cca import correlations
 from darcnn_training.network.fusion import FARTHEST, Projection, fill_holes
-from darcnn_training.recipe_files import load_recipe
-from darcnn_training.weights import starting_network, trained_network
+from darcnn_training.recipes.load import load_recipe
+from darcnn_training.trainer import monitor, step
+from darcnn_training.weights.checkpoints import CHECKPOINT, read_checkpoint
+from darcnn_training.weights.load import starting_network, trained_network
 from graph_checks import assert_deployable
 
 SMALL = "network.input_size=[384,128]"
@@ -92,7 +92,7 @@ def test_a_replacement_resets_its_optimiser_state_and_is_not_repeated_on_resumin
 ):
     command = ("train", "fusion-2daccar-2", "--data", kitti, "--out", tmp_path, SMALL)
     command += ("train.batch=2", "train.steps=9", "train.cca_samples=4")
-    steps, advance, replace, calls = [0], module.Training.advance, Projection.replace, []
+    steps, advance, replace, calls = [0], step.Training.advance, Projection.replace, []
 
     def die_in_step_5(training):
         if training.global_step == 5 and 5 not in steps:
@@ -102,7 +102,7 @@ def test_a_replacement_resets_its_optimiser_state_and_is_not_repeated_on_resumin
         monkeypatch.setattr(monitor, "SAVE_SECONDS", 0 if training.global_step == 4 else 1e9)
         advance(training)
 
-    monkeypatch.setattr(module.Training, "advance", die_in_step_5)
+    monkeypatch.setattr(step.Training, "advance", die_in_step_5)
     monkeypatch.setattr(Projection, "replace", lambda *a: (calls.append(steps[-1]), replace(*a)))
     assert darcnn(*command).code == 137
     assert "Resuming at 44%" in darcnn(*command).err

@@ -7,19 +7,20 @@ import torchvision
 
 from darcnn_ros.engine.outputs import Objects
 from darcnn_ros.engine.parity import fixed_input
-from darcnn_training import losses
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.folders import read_frames
 from darcnn_training.data.stream import BatchStream
-from darcnn_training.depth_losses import depth_losses
+from darcnn_training.losses import detection
+from darcnn_training.losses.depth import depth_losses
+from darcnn_training.losses.total import total
 from darcnn_training.network.boxes import apply_deltas, centre_size, get_deltas, pair_iou, survivors
 from darcnn_training.network.fixed_gates import fix_gates
 from darcnn_training.network.layers import timm_features
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.network.roi_align import roi_align
 from darcnn_training.network.roi_head import encode_heading
-from darcnn_training.recipe_files import load_recipe
-from darcnn_training.weights import starting_network
+from darcnn_training.recipes.load import load_recipe
+from darcnn_training.weights.load import starting_network
 
 
 def random_boxes(count, seed, largest=250):
@@ -124,9 +125,11 @@ def test_a_step_never_waits_for_its_device(kitti, changes):
     batch = next(iter(BatchStream(read_frames([kitti]), recipe, [0])))
     batch, network = Batch(*(part.to("meta") for part in batch)), DepthAwareRCNN(recipe).to("meta")
     maps = network.trunk(batch.images, batch.rays)
-    rois = losses.sample_rois(maps.cells, batch, recipe.train.rois)
+    rois = detection.sample_rois(maps.cells, batch, recipe.train.rois)
     parts = depth_losses(maps.log_depth, maps.surfaces, batch, recipe.train.depth_loss)
-    parts |= losses.proposal_losses(maps.cells, batch)
-    parts |= losses.roi_losses(network.head(maps, batch.rays, rois), rois, batch, recipe.match_ious)
-    losses.total(parts).backward()
+    parts |= detection.proposal_losses(maps.cells, batch)
+    parts |= detection.roi_losses(
+        network.head(maps, batch.rays, rois), rois, batch, recipe.match_ious
+    )
+    total(parts).backward()
     assert all(weight.grad is not None for weight in network.parameters())

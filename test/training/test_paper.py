@@ -11,23 +11,24 @@ from torchvision.models.detection.anchor_utils import AnchorGenerator
 from torchvision.models.detection.image_list import ImageList
 
 from darcnn_ros import Perceiver
+from darcnn_ros.camera.view import View
 from darcnn_ros.engine.cpu import cpu_engine
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.parity import fixed_input
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
-from darcnn_ros.view import View
-from darcnn_training import losses, module, monitor
-from darcnn_training.data.augment import whole
+from darcnn_training.data.augment.reframing import whole
 from darcnn_training.data.folders import read_frames
 from darcnn_training.data.stream import BatchStream
-from darcnn_training.depth_losses import berhu, depth_losses
+from darcnn_training.losses import detection
+from darcnn_training.losses.depth import berhu, depth_losses
 from darcnn_training.network.boxes import centre_size, get_deltas, pair_iou, take
 from darcnn_training.network.model import DepthAwareRCNN
-from darcnn_training.recipe import TASKS
-from darcnn_training.recipe_files import PACKAGED, load_recipe
-from darcnn_training.schedule import phase
-from darcnn_training.weights import starting_network, trained_network
+from darcnn_training.recipes.load import PACKAGED, load_recipe
+from darcnn_training.recipes.schema import TASKS
+from darcnn_training.trainer import monitor, step
+from darcnn_training.trainer.schedule import phase
+from darcnn_training.weights.load import starting_network, trained_network
 from graph_checks import assert_deployable
 from samples import save, write_cityscapes
 
@@ -85,7 +86,7 @@ def test_the_schedule_is_the_papers():
 
 def test_each_stage_moves_its_own_weights_even_when_resumed(trained, monkeypatch):
     parts = ("trunk.backbone", "trunk.decoder", "trunk.pyramid", "trunk.proposer", "head")
-    moved, step, advance = [], module.Training.training_step, module.Training.advance
+    moved, step, advance = [], step.Training.training_step, step.Training.advance
 
     def noting_before(training, batch):
         if len(moved) == 4 and next(deaths, False):
@@ -99,8 +100,8 @@ def test_each_stage_moves_its_own_weights_even_when_resumed(trained, monkeypatch
         moved.append([part for part in parts if any(name.startswith(part) for name in changed)])
         advance(training)
 
-    monkeypatch.setattr(module.Training, "training_step", noting_before)
-    monkeypatch.setattr(module.Training, "advance", noting_after)
+    monkeypatch.setattr(step.Training, "training_step", noting_before)
+    monkeypatch.setattr(step.Training, "advance", noting_after)
     monkeypatch.setattr(monitor.Monitor, "_write_curves", lambda _: None)
     monkeypatch.setattr(monitor, "SAVE_SECONDS", 0)
     deaths = iter([True])
@@ -154,14 +155,14 @@ def test_right_anchors_cost_nothing_and_every_object_has_one(kitti):
     batch = next(iter(BatchStream(read_frames([kitti]), recipe, [0])))
     cells = DepthAwareRCNN(recipe).trunk(batch.images, batch.rays).cells
     cells.logits.retain_grad()
-    losses.proposal_losses(cells, batch)["objectness"].backward()
+    detection.proposal_losses(cells, batch)["objectness"].backward()
     wanted = cells.logits.grad < 0
     owner = (pair_iou(cells.anchors(), batch.boxes) * batch.is_object[:, None]).argmax(dim=2)
     assert set(owner[0, wanted[0]].tolist()) == set(range(batch.is_object[0].sum()))
     right = cells._replace(
         logits=wanted * 40.0 - 20, deltas=get_deltas(cells.anchors(), take(batch.boxes, owner))
     )
-    assert max(losses.proposal_losses(right, batch).values()) < 1e-6
+    assert max(detection.proposal_losses(right, batch).values()) < 1e-6
 
 
 def test_depth_losses_are_the_papers_on_labelled_pixels(kitti):

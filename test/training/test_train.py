@@ -7,16 +7,16 @@ import torch
 import yaml
 
 from darcnn_ros import Perceiver
-from darcnn_ros.boxes import box_iou
 from darcnn_ros.engine.cpu import cpu_engine
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.parity import disagreement, fixed_input
+from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
-from darcnn_training import module, monitor
-from darcnn_training.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
-from darcnn_training.recipe_files import load_recipe
-from darcnn_training.weights import starting_network, trained_network
+from darcnn_training.recipes.load import load_recipe
+from darcnn_training.trainer import monitor, step
+from darcnn_training.weights.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
+from darcnn_training.weights.load import starting_network, trained_network
 from graph_checks import assert_deployable
 from samples import SAVED_AS, save
 
@@ -47,7 +47,7 @@ def test_a_killed_run_resumes_and_learns(darcnn, kitti, tmp_path, monkeypatch):
         "train.learning_rate=0.003",
     )
     monkeypatch.setattr(monitor, "LOG_STEPS", 10)
-    advance = module.Training.advance
+    advance = step.Training.advance
 
     def die_in_step_21(training):
         monkeypatch.setattr(monitor, "SAVE_SECONDS", 0 if training.global_step == 20 else 1e9)
@@ -56,7 +56,7 @@ def test_a_killed_run_resumes_and_learns(darcnn, kitti, tmp_path, monkeypatch):
         advance(training)
 
     with monkeypatch.context() as patch:
-        patch.setattr(module.Training, "advance", die_in_step_21)
+        patch.setattr(step.Training, "advance", die_in_step_21)
         assert darcnn(*command).code == 137
     assert "Resuming at 50%" in darcnn(*command).err
     assert column(tmp_path, "step") == [10, 20, 30, 40]
@@ -73,7 +73,7 @@ def test_a_killed_run_resumes_and_learns(darcnn, kitti, tmp_path, monkeypatch):
 
 def test_minutes_fit_the_whole_schedule(darcnn, kitti, tmp_path, monkeypatch):
     seconds = iter(range(0, 10**6, 15))
-    monkeypatch.setattr(module, "monotonic", lambda: next(seconds))
+    monkeypatch.setattr(step, "monotonic", lambda: next(seconds))
     root = shutil.copytree(kitti, tmp_path / "depth only", ignore=shutil.ignore_patterns("label_2"))
     assert (
         darcnn(

@@ -7,7 +7,7 @@ import typer
 from darcnn_ros.errors import InputError
 from darcnn_training.classification.settings import load_settings
 from darcnn_training.classification.study import Study
-from darcnn_training.train import quieten_lightning
+from darcnn_training.trainer.train import quieten_lightning
 
 
 def main(

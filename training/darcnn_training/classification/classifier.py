@@ -9,8 +9,8 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torchvision.models import AlexNet_Weights, alexnet
 
-from darcnn_training.cca import cca, correlations
 from darcnn_training.classification.settings import Settings
+from darcnn_training.network.cca import cca, correlations
 from darcnn_training.network.layers import evaluating
 
 Examples = tuple[list[Tensor], Tensor]  # Each view's pictures, and their classes.

@@ -7,7 +7,7 @@ from typing import cast
 from omegaconf import OmegaConf
 
 from darcnn_ros.errors import InputError
-from darcnn_training.recipe_files import reading
+from darcnn_training.recipes.load import reading
 
 METHODS = ("baseline", "ccar", "accar", "cca-layer")
 VIEWS = ("depth", "normals")

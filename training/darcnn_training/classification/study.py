@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 
-from darcnn_ros.files import atomic, claim_folder, read_text, write_file
+from darcnn_ros.io.files import atomic, claim_folder, read_text, write_file
 from darcnn_training.classification.classifier import Classifier, Method, make_stream
 from darcnn_training.classification.settings import Settings
 from darcnn_training.classification.washington import Views, read_splits

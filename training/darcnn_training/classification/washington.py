@@ -13,7 +13,7 @@ from torch.utils.data import Dataset
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import list_files, list_folders, read_bytes
+from darcnn_ros.io.files import list_files, list_folders, read_bytes
 from darcnn_training.network.layers import IMAGENET_MEAN, IMAGENET_STD
 
 EVERY = 5  # Frames. They count from 1, and the set's own evaluation takes 1, 6, 11 and so on.

@@ -8,11 +8,11 @@ import torch
 from torch import Tensor
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.view import ray_input
 from darcnn_ros.datasets.class_map import alternatives
-from darcnn_ros.kitti.labels import DONT_CARE, Labels, flat_labels
-from darcnn_ros.view import ray_input
+from darcnn_ros.scene.labels import DONT_CARE, Labels, flat_labels
 from darcnn_training.data.example import Example
-from darcnn_training.recipe import NetworkRecipe
+from darcnn_training.recipes.schema import NetworkRecipe
 
 MAX_BOXES = 48  # In one crop, ignored regions included.
 IGNORED, EMPTY = -1, -2

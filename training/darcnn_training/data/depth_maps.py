@@ -4,8 +4,8 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.ground import FIT_RANGE, fit_ground, measured_points
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.scene.ground import FIT_RANGE, fit_ground, measured_points
 from darcnn_training.data.example import GROUND, RAISED
 
 KERB, KNEE = 0.15, 0.4  # Metres over the road: what lies between is neither ground nor raised.

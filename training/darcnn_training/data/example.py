@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.kitti.labels import Labels
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.scene.labels import Labels
 
 # The bits of a surface map. With none set, only the depth says what a pixel shows.
 GROUND = 1

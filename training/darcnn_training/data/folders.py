@@ -7,19 +7,13 @@ from pathlib import Path
 
 from darcnn_ros.datasets import find_dataset
 from darcnn_ros.datasets.coco import find_coco, read_coco
+from darcnn_ros.datasets.kitti.layout import find_layout, read_drives, require_layout
+from darcnn_ros.datasets.layout import FrameFiles, Layout, read_split
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import files_by_stem, list_files, list_folders
-from darcnn_ros.kitti.layout import (
-    FrameFiles,
-    Layout,
-    find_layout,
-    read_drives,
-    read_split,
-    require_layout,
-)
+from darcnn_ros.io.files import files_by_stem, list_files, list_folders
 from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.source import Source
-from darcnn_training.recipe import Recipe
+from darcnn_training.recipes.schema import Recipe
 
 log = logging.getLogger("darcnn")
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.datasets.class_map import alternatives
-from darcnn_ros.kitti.labels import Labels
+from darcnn_ros.scene.labels import Labels
 
 LEAST_ROWS, BORDER = 12, 3  # Pixels. A smaller box says little, and one at the border is cut.
 HEIGHT_SIGMA, VARIED_HEIGHT_SIGMA = 0.1, 0.25  # Of an object's height, as shares of its class's.

@@ -7,23 +7,23 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.calibration import frame_calibration
-from darcnn_ros.camera import Camera
-from darcnn_ros.datasets.cityscapes import CameraFile
+from darcnn_ros.camera.calibration import frame_calibration
+from darcnn_ros.camera.cityscapes import CameraFile
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.datasets.class_map import ClassMap, alternatives
+from darcnn_ros.datasets.kitti.lidar import measured_depth
+from darcnn_ros.datasets.layout import FrameFiles
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import read_lines
-from darcnn_ros.imagefiles import read_depth, read_image
-from darcnn_ros.kitti.labels import Labels
-from darcnn_ros.kitti.layout import FrameFiles
-from darcnn_ros.kitti.lidar import measured_depth
+from darcnn_ros.io.files import read_lines
+from darcnn_ros.io.images import read_depth, read_image
 from darcnn_ros.perceiver import uncalibrated
+from darcnn_ros.scene.labels import Labels
 from darcnn_training.data.depth_maps import resized, shrink_depth, tell_ground
 from darcnn_training.data.example import MODELLED, OWN_VEHICLE, Example
 from darcnn_training.data.footing import Road, expected_road, place_objects
 from darcnn_training.data.object_depth import paint_objects
 from darcnn_training.data.source import Source
-from darcnn_training.recipe import Recipe, SourceRecipe
+from darcnn_training.recipes.schema import Recipe, SourceRecipe
 
 DEPTH_SHRINK = 3  # Labels are kept at a third of the image's size, unless a network is finer.
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import read_text
-from darcnn_ros.progress import track
+from darcnn_ros.io.files import read_text
+from darcnn_ros.io.progress import track
 from darcnn_training.data.frames import TrainingFrame
 
 

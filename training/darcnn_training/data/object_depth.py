@@ -3,9 +3,9 @@
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.kitti.labels import Labels
-from darcnn_ros.scene import yaw_matrices
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.scene.labels import Labels
+from darcnn_ros.scene.types import yaw_matrices
 from darcnn_training.data.example import MODELLED, RAISED
 
 CORE = np.array([0.55, 0.8])  # The ellipse that is surely the object, in its box's sides.

@@ -11,7 +11,7 @@ from darcnn_ros.datasets.class_map import alternatives
 from darcnn_ros.errors import InputError
 from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.source import Source
-from darcnn_training.recipe import DEPTH, OBJECTS, Recipe
+from darcnn_training.recipes.schema import DEPTH, OBJECTS, Recipe
 
 FOCUSED_SHARE = 0.85  # Of crops from labelled frames: those placed around an object.
 UPKEEP_SHARE = 0.3

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from darcnn_ros.errors import InputError
-from darcnn_training.recipe import DataRecipe, SourceRecipe
+from darcnn_training.recipes.schema import DataRecipe, SourceRecipe
 
 CITYSCAPES = "cityscapes"  # Its layout tells this name, so it need not be given.
 

@@ -9,22 +9,22 @@ import numpy as np
 from numpy.random import Generator
 from torch.utils.data import IterableDataset, get_worker_info
 
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.errors import InputError
-from darcnn_ros.progress import Skipped
+from darcnn_ros.io.progress import Skipped
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
-from darcnn_training.data.appearance import disguise, relight
-from darcnn_training.data.augment import blank, punch_holes, reframe, whole
+from darcnn_training.data.augment.appearance import disguise, relight
+from darcnn_training.data.augment.mounting import remount
+from darcnn_training.data.augment.night import is_daylight, nightfall
+from darcnn_training.data.augment.occluders import paint_bonnet, stand_panel
+from darcnn_training.data.augment.pasting import Paster
+from darcnn_training.data.augment.reframing import blank, punch_holes, reframe, whole
 from darcnn_training.data.batch import Batch, make_batch
 from darcnn_training.data.example import GROUND, RAISED, Example
 from darcnn_training.data.frames import TrainingFrame
-from darcnn_training.data.mounting import remount
-from darcnn_training.data.night import is_daylight, nightfall
-from darcnn_training.data.occluders import paint_bonnet, stand_panel
-from darcnn_training.data.pasting import Paster
 from darcnn_training.data.pools import Pools
-from darcnn_training.recipe import Recipe
+from darcnn_training.recipes.schema import Recipe
 
 BLANK_SHARE, REMOUNTED_SHARE = 0.012, 0.15
 LIFT = (-0.5, 0.5)  # Metres that a remounted camera moves up.

@@ -5,11 +5,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
-from darcnn_ros.kitti.labels import DONT_CARE
-from darcnn_ros.kitti.layout import read_drives
+from darcnn_ros.datasets.kitti.layout import read_drives
+from darcnn_ros.scene.labels import DONT_CARE
 from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.source import Source
-from darcnn_training.recipe import DataRecipe
+from darcnn_training.recipes.schema import DataRecipe
 
 MOST_OF_A_SOURCE = 0.1  # Of its frames, or of a class's labels.
 MOST_IN_DRIVES = 150  # Frames. Each drive costs individuals, of which KITTI has few.

@@ -8,11 +8,11 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.boxes import shared_area
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.datasets import cityscapes
 from darcnn_ros.datasets.cityscapes import Outlines
-from darcnn_ros.kitti.labels import Labels
+from darcnn_ros.scene.boxes import shared_area
+from darcnn_ros.scene.labels import Labels
 from darcnn_training.data.example import GROUND, OWN_VEHICLE, RAISED
 from darcnn_training.data.footing import Road
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError
-from darcnn_ros.imagefiles import read_image, write_depth
+from darcnn_ros.io.images import read_image, write_depth
+from darcnn_ros.io.progress import Skipped, track
 from darcnn_ros.perceiver import Perceiver
-from darcnn_ros.progress import Skipped, track
 from darcnn_training.data.frames import TrainingFrame
-from darcnn_training.recipe import DataRecipe
+from darcnn_training.recipes.schema import DataRecipe
 
 FOLDER = "predicted"
 

@@ -14,21 +14,21 @@ from safetensors.torch import load_file, save_file
 from darcnn_ros.arrays import Array
 from darcnn_ros.datasets.cityscapes import read_outlines
 from darcnn_ros.errors import InputError
-from darcnn_ros.files import atomic
-from darcnn_ros.imagefiles import write_depth, write_image
-from darcnn_ros.kitti.labels import DONT_CARE
-from darcnn_ros.progress import Skipped, track
+from darcnn_ros.io.files import atomic
+from darcnn_ros.io.images import write_depth, write_image
+from darcnn_ros.io.progress import Skipped, track
+from darcnn_ros.scene.labels import DONT_CARE
 from darcnn_training.data.depth_maps import resized
 from darcnn_training.data.example import RAISED, Example
 from darcnn_training.data.folders import add_derived
 from darcnn_training.data.frames import DEPTH_SHRINK, TrainingFrame
 from darcnn_training.data.pools import share_out
 from darcnn_training.data.stream import BatchStream
-from darcnn_training.hardware import best_device
 from darcnn_training.labelling.outline_depth import outline_depth
 from darcnn_training.labelling.sky import add_plain_sky
 from darcnn_training.labelling.teacher import VIEW_SIZE, Teacher
-from darcnn_training.recipe import DEPTH, Recipe
+from darcnn_training.network.hardware import best_device
+from darcnn_training.recipes.schema import DEPTH, Recipe
 
 HEAD = "teacher.safetensors"
 VIEWS_OF_A_FRAME = 4  # At most.

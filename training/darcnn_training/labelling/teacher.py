@@ -11,14 +11,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera import Camera
-from darcnn_ros.progress import track
-from darcnn_ros.view import ray_input
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.camera.view import ray_input
+from darcnn_ros.io.progress import track
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.example import GROUND, OWN_VEHICLE, RAISED
-from darcnn_training.depth_losses import depth_losses
-from darcnn_training.hardware import autocast
-from darcnn_training.losses import total
+from darcnn_training.losses.depth import depth_losses
+from darcnn_training.losses.total import total
+from darcnn_training.network.hardware import autocast
 from darcnn_training.network.layers import (
     RAY_FEATURES,
     Float32,
@@ -29,7 +29,7 @@ from darcnn_training.network.layers import (
     resize_to,
     timm_features,
 )
-from darcnn_training.recipe import SURFACES
+from darcnn_training.recipes.schema import SURFACES
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"
 LAYERS = (4, 8, 11)

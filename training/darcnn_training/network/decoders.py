@@ -7,14 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from darcnn_training.network.layers import (
-    RAY_FEATURES,
-    Float32,
-    conv_block,
-    depth_bias,
-    double,
-)
-from darcnn_training.recipe import NetworkRecipe
+from darcnn_training.network.layers import RAY_FEATURES, Float32, conv_block, depth_bias, double
+from darcnn_training.recipes.schema import NetworkRecipe
 
 
 class Decoded(NamedTuple):

@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from darcnn_training.cca import Canonical, cca_2d
-from darcnn_training.recipe import NetworkRecipe
+from darcnn_training.network.cca import Canonical, cca_2d
+from darcnn_training.recipes.schema import NetworkRecipe
 
 NEAREST, FARTHEST = 0.1, 200.0  # Metres.
 FILL_CELLS = (16, 4)  # Pixels. The last is the stride of the map that the RoI head reads.

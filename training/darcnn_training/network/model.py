@@ -13,7 +13,7 @@ from darcnn_training.network.layers import on_device
 from darcnn_training.network.proposals import propose
 from darcnn_training.network.roi_head import RoIHead
 from darcnn_training.network.trunk import Maps, Trunk
-from darcnn_training.recipe import Recipe
+from darcnn_training.recipes.schema import Recipe
 
 SAME_OBJECT = 0.5  # IoU
 SUPPRESSION_ROUNDS = 8

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from darcnn_training.network.boxes import apply_deltas, from_centre_size, pair_iou, survivors, take
 from darcnn_training.network.layers import Float32, conv_block, on_device
-from darcnn_training.recipe import NetworkRecipe
+from darcnn_training.recipes.schema import NetworkRecipe
 
 PLAIN_SIZE = 32.0  # Of the one square that a cell has, where the recipe lists no anchors.
 PLAIN_CANDIDATES, ANCHOR_CANDIDATES = 256, 2000

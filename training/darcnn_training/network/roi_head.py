@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from darcnn_ros.view import RAY_STRIDE
+from darcnn_ros.camera.view import RAY_STRIDE
 from darcnn_training.network.boxes import apply_deltas, centre_size, from_centre_size
 from darcnn_training.network.layers import (
     RAY_FEATURES,
@@ -17,7 +17,7 @@ from darcnn_training.network.layers import (
 )
 from darcnn_training.network.roi_align import roi_align
 from darcnn_training.network.trunk import Maps
-from darcnn_training.recipe import NetworkRecipe
+from darcnn_training.recipes.schema import NetworkRecipe
 
 BINS, CONTEXT = 7, 1.3  # Features are read from a box this much larger than the proposal.
 DEPTH_BINS, DEPTH_CORE = 3, 0.6  # The depth map is read from this much of the box.

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from darcnn_ros.camera import Camera
+from darcnn_ros.camera.model import Camera
 from darcnn_ros.synthetic.render import sample_image
 from darcnn_training.network.decoders import make_decoder
 from darcnn_training.network.fixed_gates import fix_gates
@@ -20,7 +20,7 @@ from darcnn_training.network.layers import (
     timm_features,
 )
 from darcnn_training.network.proposals import AnchorProposer, Cells, CentreProposer
-from darcnn_training.recipe import DEPTH, OBJECTS, TASKS, NetworkRecipe
+from darcnn_training.recipes.schema import DEPTH, OBJECTS, TASKS, NetworkRecipe
 
 LEVELS = (2, 3, 4, 5)  # Level n has a stride of 2 ** n.
 

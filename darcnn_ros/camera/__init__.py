@@ -1,0 +1,1 @@
+"""Lenses, their calibration files and messages, and the network's view."""

@@ -1,0 +1,181 @@
+"""The network's view of a camera, and the way back from it.
+
+The network always sees an ideal pinhole with square pixels, looking the same way as the real
+camera. So metres in the view's frame are metres in the camera's.
+"""
+
+import math
+
+import cv2
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.io.images import MIN_SIDE
+
+SIDE_MULTIPLE = 32  # The backbone's coarsest stride.
+RAY_STRIDE = 8
+PADDING = (114, 114, 114)
+MIN_CELLS = 4  # A side. Proposals need enough places to choose from.
+# The view's focal length in pixels. An image is enlarged to the usual one where the budget allows,
+# and shrunk to the longest. Rather than go under the shortest, a wide lens loses its rim.
+SHORTEST_FOCAL, USUAL_FOCAL, LONGEST_FOCAL = 360.0, 700.0, 1000.0
+WIDEST = np.array([2.7, 1.5])  # Tangents of half angles, in the proportion in which the rim goes.
+EDGE_RATIO = 1.25  # Neighbouring depths further apart than this lie on different surfaces.
+Room = int | tuple[int, ...]  # So many pixels in the camera's own shape, or one width and height.
+
+
+def ray_input(view: Camera) -> Array:
+    """(3, H / 8, W / 8) float32 rays (u - cx, v - cy, f), whose z tells the focal length."""
+    u, v = (np.arange(0, side, RAY_STRIDE) + (RAY_STRIDE - 1) / 2 for side in view.size)
+    return np.array(np.broadcast_arrays(u - view.cx, v[:, None] - view.cy, view.fx), np.float32)
+
+
+def fit_pinhole(camera: Camera, room: Room) -> Camera:
+    """The view of `camera`, as sharp as `room` allows."""
+    u, v = (np.linspace(-0.5, side - 0.5, 65) for side in camera.size)
+    rays = camera.rays(np.stack(np.meshgrid(u, v), axis=-1))[..., :2]
+    low, high = np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
+    if isinstance(room, tuple):
+        columns, rows = np.array(room)[:, None] // SIDE_MULTIPLE
+        # A small input is meant to be coarse, and keeps the rim of an ordinary lens.
+        shortest = min(SHORTEST_FOCAL, room[0] / 3, room[1] / 1.5)
+    else:
+        cells, shortest = room // SIDE_MULTIPLE**2, SHORTEST_FOCAL
+        columns = np.arange(MIN_CELLS, cells // MIN_CELLS + 1)
+        rows = cells // columns
+    for share in np.linspace(1, 0.2, 41):
+        low, high = np.maximum(low, -share * WIDEST), np.minimum(high, share * WIDEST)
+        across, down = (high - low).clip(min=1e-3)
+        # Of all the grids of cells within the budget, the one that holds the sharpest picture.
+        affordable = np.minimum(columns / across, rows / down).max() * SIDE_MULTIPLE
+        if affordable >= shortest:
+            break
+    focal = float(min(affordable, max(camera.fx, camera.fy, USUAL_FOCAL), LONGEST_FOCAL))
+    width, height = (
+        max(MIN_CELLS, math.ceil(side * focal / SIDE_MULTIPLE - 1e-6)) * SIDE_MULTIPLE
+        for side in (across, down)
+    )
+    if isinstance(room, tuple):
+        width, height = room
+    cx, cy = (float(value) for value in -low * focal - 0.5)
+    return Camera(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy)
+
+
+def carry_boxes(
+    boxes: Array, source: Camera, target: Camera, rotation: Array | None = None
+) -> Array:
+    """(N, 4) boxes in one camera's pixels to those of another at the same place."""
+    left, top, right, bottom = boxes.T
+    x, y = (left + right) / 2, (top + bottom) / 2
+    # An object touches its box along the sides; under a lens the corners would overshoot.
+    rays = source.rays(np.stack([left, y, x, top, right, y, x, bottom], axis=-1).reshape(-1, 4, 2))
+    pixels = target.project(rays if rotation is None else rays @ rotation.T)
+    return np.concatenate([pixels.min(axis=1), pixels.max(axis=1)], axis=1)
+
+
+class _Warp:
+    """Resamples images of the camera `source` into images of the camera `target`."""
+
+    def __init__(
+        self,
+        source: Camera,
+        target: Camera,
+        *,
+        tell_unseen: bool = False,
+        measures: bool = False,
+    ) -> None:
+        self._size, self._fill = target.size, (0,) if measures else PADDING
+        self._scale = np.array([target.fx / source.fx, target.fy / source.fy])
+        self._map: Array | None = None
+        self.unseen: Array | None = None  # (H, W) bool: target pixels outside the source.
+        # Pinholes that share their top left corner are a plain resize apart.
+        corner = target.project(source.rays(np.array([-0.5, -0.5]))) + 0.5
+        covered = (self._scale * source.size > np.array(target.size) - 0.01).all()
+        resizes = np.abs(corner).max() < 0.01 and (covered or not tell_unseen)
+        # A resize to the nearest pixel would leave measures up to a pixel off their picture.
+        if source.distortion or target.distortion or measures or not resizes:
+            self._map = self._lookup(source, target)
+            inside = (self._map >= -0.5) & (self._map <= np.array(source.size, np.float32) - 0.5)
+            self.unseen = ~(inside[..., 0] & inside[..., 1])
+            self._map[self.unseen] = -8
+
+    @staticmethod
+    def _lookup(source: Camera, target: Camera) -> Array:
+        # Lenses are smooth, so solve on a coarse grid, one cell wider all round, and interpolate.
+        step = max(4, max(target.size) // 256)
+        u, v = ((np.arange(-1, side // step + 2) + 0.5) * step - 0.5 for side in target.size)
+        rays = target.rays(np.stack(np.meshgrid(u, v), axis=-1))
+        pixels = source.project(rays)
+        # Past its valid radius a lens polynomial folds back into the picture.
+        pixels[~(np.abs(source.rays(pixels) - rays).max(axis=-1) < 1e-2)] = np.nan
+        fine = cv2.resize(pixels.astype(np.float32), None, fx=step, fy=step)
+        return np.ascontiguousarray(fine[step : step + target.height, step : step + target.width])
+
+    def __call__(self, image: Array, method: int, border: int) -> Array:
+        if self._map is None:
+            (width, height), (fx, fy) = self._size, self._scale
+            part = cv2.resize(image, None, fx=fx, fy=fy, interpolation=method)[:height, :width]
+            below, right = height - part.shape[0], width - part.shape[1]
+            return cv2.copyMakeBorder(part, 0, below, 0, right, border, value=self._fill)
+        return cv2.remap(image, self._map, None, method, None, border, self._fill)  # type: ignore[call-overload, no-any-return]
+
+
+class View:
+    """Carries one camera's images to the network, and boxes and depth back."""
+
+    def __init__(self, camera: Camera, room: Room) -> None:
+        self.camera = camera
+        self.pinhole = fit_pinhole(camera, room)
+        self.rays = ray_input(self.pinhole)
+        # Interpolation alone would skip most pixels of a much larger image, so average it first.
+        excess = min(camera.fx, camera.fy) / self.pinhole.fx
+        self._shrink = max(1, min(int(excess * 0.8), min(camera.size) // MIN_SIDE))
+        width, height = (side // self._shrink for side in camera.size)
+        whole_cells = camera.cropped(0, 0, width * self._shrink, height * self._shrink)
+        self._shrunk = whole_cells.resized(width, height)
+        self._to_view = _Warp(self._shrunk, self.pinhole)
+        # Depth has far less detail than a large image, so it is resampled at about the view's size.
+        step = max(1, round(math.sqrt(camera.width * camera.height / np.prod(room))))
+        self._depth_camera = camera.resized(*(max(MIN_SIDE, side // step) for side in camera.size))
+        self._to_source: _Warp | None = None
+        self._depth_to_view: _Warp | None = None
+
+    def fit(self, image: Array) -> Array:
+        """The camera's (H, W, 3) image as the pinhole would have taken it."""
+        if self._shrink > 1:
+            width, height = self._shrunk.size
+            whole_cells = image[: height * self._shrink, : width * self._shrink]
+            image = cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA)
+        return self._to_view(image, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT)
+
+    def fit_depth(self, metres: Array) -> Array:
+        """A float32 map of the image's size, likewise. Holes and what is no number become 0."""
+        if self._depth_to_view is None:
+            self._depth_to_view = _Warp(self.camera, self.pinhole, measures=True)
+        fitted = self._depth_to_view(metres, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        return np.where(fitted < np.inf, fitted, np.float32(0))
+
+    def boxes_to_source(self, boxes: Array) -> Array:
+        """(N, 4) left, top, right, bottom in the view to the same in the image, clipped to it."""
+        bounds = carry_boxes(boxes, self.pinhole, self.camera)
+        return np.asarray(bounds.clip(0, np.tile(self.camera.size, 2) - 1))
+
+    def depth_to_source(self, depth: Array) -> Array:
+        """A coarse (h, w) float32 map of the view, with +Inf and NaN, to the image's size; NaN if unseen."""
+        if self._to_source is None:
+            self._to_source = _Warp(
+                self.pinhole.resized(*depth.shape[::-1]), self._depth_camera, tell_unseen=True
+            )
+        # Interpolating across an edge would hang points in the air. Poisoned with NaN, the
+        # interpolation fails exactly there, and the nearest cell's value stands instead.
+        nearest_around = cv2.erode(np.fmin(depth, np.float32("inf")), np.ones((3, 3), np.uint8))
+        surfaces = np.where(depth / EDGE_RATIO < nearest_around, depth, np.float32("nan"))
+        smooth = self._to_source(surfaces, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
+        nearest = self._to_source(depth, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
+        np.copyto(smooth, nearest, where=np.isnan(smooth))
+        if self._to_source.unseen is not None:
+            np.copyto(smooth, np.nan, where=self._to_source.unseen)
+        if self._depth_camera.size == self.camera.size:
+            return smooth
+        return cv2.resize(smooth, self.camera.size, interpolation=cv2.INTER_NEAREST)

@@ -1,0 +1,1 @@
+"""KITTI's folders and file formats."""

@@ -1,0 +1,122 @@
+"""Where KITTI's object folders, raw drives and tracking sequences keep each frame's files."""
+
+from datetime import datetime, timezone
+from pathlib import Path
+
+from darcnn_ros.camera.kitti import RAW_CAMERAS
+from darcnn_ros.datasets.layout import FrameFiles, Layout
+from darcnn_ros.errors import InputError
+from darcnn_ros.io.files import files_by_stem, read_lines
+from darcnn_ros.io.images import IMAGE_SUFFIXES
+
+
+def _existing(path: Path) -> Path | None:
+    return path if path.exists() else None
+
+
+def object_folder(path: Path) -> Path | None:
+    """The folder that holds `image_2`: `path`, its `training`, or its parent if it is `image_2`."""
+    if path.name == "image_2" and path.is_dir():
+        return path.parent
+    return next((root for root in (path, path / "training") if (root / "image_2").is_dir()), None)
+
+
+def _object_layout(root: Path) -> Layout:
+    calibrations, labels = (files_by_stem(root / name, [".txt"]) for name in ("calib", "label_2"))
+    right = files_by_stem(root / "image_3", IMAGE_SUFFIXES)
+    lidar, depth = (
+        files_by_stem(root / "velodyne", [".bin"]),
+        files_by_stem(root / "depth_2", [".png"]),
+    )
+    frames = [
+        FrameFiles(
+            stem, image, *(files.get(stem) for files in (calibrations, right, lidar, depth, labels))
+        )
+        for stem, image in files_by_stem(root / "image_2", IMAGE_SUFFIXES).items()
+    ]
+    return Layout(frames, is_sequence=False)
+
+
+def _sequence_frames(left: Path, right: Path, lidar: Path, calibration: Path) -> list[FrameFiles]:
+    right_images, scans = files_by_stem(right, IMAGE_SUFFIXES), files_by_stem(lidar, [".bin"])
+    found = _existing(calibration)
+    return [
+        FrameFiles(stem, image, found, right_images.get(stem), scans.get(stem))
+        for stem, image in files_by_stem(left, IMAGE_SUFFIXES).items()
+    ]
+
+
+def _raw_layout(drive: Path) -> Layout:
+    calibration = _existing(drive / RAW_CAMERAS) or drive.parent / RAW_CAMERAS
+    left, right, lidar = (
+        drive / name / "data" for name in ("image_02", "image_03", "velodyne_points")
+    )
+    frames = _sequence_frames(left, right, lidar, calibration)
+    return Layout(
+        frames,
+        True,
+        _existing(left.parent / "timestamps.txt"),
+        _existing(drive / "oxts/data"),
+        drive.name,
+    )
+
+
+def _tracking_layout(sequence: Path) -> Layout:
+    root, name = sequence.parent.parent, sequence.name
+    calibration = root / "calib" / f"{name}.txt"
+    frames = _sequence_frames(
+        sequence, root / "image_03" / name, root / "velodyne" / name, calibration
+    )
+    return Layout(frames, True, poses=_existing(root / "oxts" / f"{name}.txt"), name=name)
+
+
+def find_layout(path: Path) -> Layout | None:
+    """The frames under `path`, or None if it is in none of KITTI's layouts."""
+    if not path.is_dir():
+        return None
+    path = path.resolve() if path.name in ("", "..") else path.absolute()
+    if (root := object_folder(path)) is not None:
+        return _object_layout(root)
+    for drive in (path, *path.parents[:2]):
+        images = drive / "image_02" / "data"
+        if images.is_dir() and path in (drive, images.parent, images):
+            return _raw_layout(drive)
+    return _tracking_layout(path) if path.parent.name == "image_02" else None
+
+
+def require_layout(path: Path) -> Layout:
+    layout = find_layout(path)
+    if layout is None or not layout.frames:
+        cause = "no KITTI frames here" if path.exists() else "no such folder"
+        raise InputError(
+            f"{path}: {cause}; expected images in image_2, training/image_2 or image_02/data, "
+            "or a sequence such as image_02/0000"
+        )
+    return layout
+
+
+def read_drives(root: Path) -> dict[str, str]:
+    """Each object frame's raw drive, by stem; empty without the devkit's `mapping` folder."""
+    folders = (root / "mapping", root.parent / "mapping")
+    folder = next((folder for folder in folders if folder.is_dir()), None)
+    if folder is None:
+        return {}
+    sources = [line.split() for _, line in read_lines(folder / "train_mapping.txt")]
+    order = " ".join(line for _, line in read_lines(folder / "train_rand.txt")).replace(",", " ")
+    try:
+        return {f"{frame:06d}": sources[int(row) - 1][1] for frame, row in enumerate(order.split())}
+    except (ValueError, IndexError) as error:
+        raise InputError(f"{folder}: train_rand.txt does not match train_mapping.txt") from error
+
+
+def read_timestamps(path: Path) -> list[int]:
+    """Nanoseconds since 1970, taking the file's clock as UTC."""
+    stamps = []
+    for number, line in read_lines(path):
+        whole, _, fraction = line.partition(".")
+        try:
+            seconds = datetime.fromisoformat(whole).replace(tzinfo=timezone.utc).timestamp()
+            stamps.append(int(seconds) * 10**9 + int(fraction.ljust(9, "0")[:9]))
+        except ValueError as error:
+            raise InputError(f"{path}:{number}: not a time like 2011-09-26 13:02:25.96") from error
+    return stamps

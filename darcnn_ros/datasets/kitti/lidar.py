@@ -1,0 +1,45 @@
+"""KITTI's LiDAR scans, and the depth that a frame's files measure."""
+
+from pathlib import Path
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera.kitti import Calibration
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.datasets.layout import FrameFiles
+from darcnn_ros.errors import InputError
+from darcnn_ros.io.files import read_bytes
+
+
+def read_scan(path: Path) -> Array:
+    """(N, 4) float32: x, y, z in the LiDAR's frame, and reflectance."""
+    data = read_bytes(path)
+    if len(data) % 16:
+        raise InputError(f"{path}: cut short; a LiDAR scan has 16 bytes a point")
+    return np.frombuffer(data, "<f4").reshape(-1, 4)
+
+
+def project_scan(scan: Array, calibration: Calibration, camera: Camera) -> Array:
+    """(H, W) float32 metres of the nearest point on each pixel, 0 where there is none."""
+    transform = calibration.lidar_to_camera()
+    points = scan[:, :3] @ transform[:3, :3].T + transform[:3, 3]
+    points = points[points[:, 2] > 1]
+    points = points[np.argsort(-points[:, 2])]
+    pixels = np.rint(camera.project(points)).astype(int)
+    inside = ((pixels >= 0) & (pixels < camera.size)).all(axis=1)
+    depth = np.zeros((camera.height, camera.width), np.float32)
+    depth[pixels[inside, 1], pixels[inside, 0]] = points[inside, 2]
+    return depth
+
+
+def measured_depth(frame: FrameFiles, camera: Camera) -> Array | None:
+    """The frame's depth map, else its projected scan, else None."""
+    if frame.depth is not None:
+        depth = frame.read_depth()
+        if depth.shape[::-1] != camera.size:
+            raise InputError(f"{frame.depth}: not the size of {frame.image}")
+        return depth
+    if frame.lidar is not None and frame.calibration is not None:
+        return project_scan(read_scan(frame.lidar), Calibration(frame.calibration), camera)
+    return None

@@ -1,0 +1,78 @@
+"""From a model's outputs, in its view of a camera, to detections and depth in the camera's own."""
+
+import math
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.camera.model import Camera
+from darcnn_ros.camera.view import View
+from darcnn_ros.engine.outputs import OWN_VEHICLE, SKY, Objects
+from darcnn_ros.scene.types import Box2D, Box3D, Detection, Hypothesis
+
+LIKELY = 0.05  # The score from which another class is named, unless the threshold is lower still.
+
+
+def _boxes_3d(objects: Objects, view: Camera) -> list[Box3D]:
+    centres = view.rays(objects.centres) * (objects.distances * view.fx)[:, None]
+    yaws = objects.alphas + np.arctan2(centres[:, 0], centres[:, 2])
+    columns = (centres, objects.sizes, yaws, objects.spreads)
+    return [
+        Box3D(
+            center=(x, y, z),
+            length=length,
+            width=width,
+            height=height,
+            yaw=math.remainder(yaw, math.tau),
+            z_sigma=spread * z,
+        )
+        for (x, y, z), (length, width, height), yaw, spread in zip(
+            *(column.tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def _alternatives(objects: Objects, classes: Sequence[str], least: float) -> list[list[Hypothesis]]:
+    others: list[list[Hypothesis]] = [[] for _ in objects.scores]
+    for row, column in np.argwhere(objects.class_scores >= least).tolist():
+        if column != objects.classes[row]:
+            others[row].append(
+                Hypothesis(classes[column], float(objects.class_scores[row, column]))
+            )
+    return [sorted(these, key=lambda other: -other.score) for these in others]
+
+
+def decode_objects(
+    table: Array, view: View, classes: Sequence[str], *, score: float, flat: Collection[str]
+) -> tuple[Detection, ...]:
+    """Those that reach `score`. The `flat` classes get no 3D box."""
+    objects = Objects.above(table, score)
+    rows = zip(
+        [classes[index] for index in objects.classes],
+        objects.scores.tolist(),
+        view.boxes_to_source(objects.boxes).tolist(),
+        _boxes_3d(objects, view.pinhole),
+        _alternatives(objects, classes, min(score, LIKELY)),
+        strict=True,
+    )
+    return tuple(
+        Detection(
+            label=label,
+            score=best,
+            box=Box2D(*box),
+            box3d=None if label in flat else box3d,
+            alternatives=tuple(others),
+        )
+        for label, best, box, box3d, others in rows
+        if min(box[2] - box[0], box[3] - box[1]) >= 1
+    )
+
+
+def decode_depth(maps: Array, view: View) -> Array:
+    """Metres at the image's size: +Inf for the sky, NaN for the own vehicle and what is unseen."""
+    metres = maps[0] * np.float32(view.pinhole.fx)
+    metres[maps[SKY] > 0] = np.inf
+    if len(maps) > OWN_VEHICLE:
+        metres[maps[OWN_VEHICLE] > 0] = np.nan
+    return view.depth_to_source(metres)

@@ -1,0 +1,1 @@
+"""Scores results against labels and measured depth."""

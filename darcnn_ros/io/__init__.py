@@ -1,0 +1,1 @@
+"""Files, pictures, progress and memory: what all else stands on."""

@@ -1,0 +1,96 @@
+"""Pictures and depth maps on disk."""
+
+import io
+import struct
+from collections.abc import Sequence
+from pathlib import Path
+
+import cv2
+import numpy as np
+from isal import isal_zlib
+from PIL import Image
+
+from darcnn_ros.arrays import Array
+from darcnn_ros.errors import InputError, naming
+from darcnn_ros.io.files import read_bytes, write_file
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+MAX_SIDE = 8192
+MIN_SIDE = 32
+DEPTH_STEPS_PER_METRE = 256
+
+
+def check_size(width: int, height: int) -> None:
+    if not (min(width, height) >= MIN_SIDE and max(width, height) <= MAX_SIDE):
+        raise InputError(
+            f"the image is {width}x{height}; each side must be {MIN_SIDE} to {MAX_SIDE} pixels"
+        )
+
+
+def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
+    """Compressed bytes to pixels, upright as EXIF has it."""
+    try:
+        with Image.open(io.BytesIO(data)) as header:  # Reads the size without decoding.
+            check_size(*header.size)
+            if header.format == "PNG":
+                header.verify()  # Otherwise libpng prints its own complaint.
+    except Image.DecompressionBombError as error:
+        raise InputError(f"the image is larger than {MAX_SIDE} pixels a side") from error
+    except (OSError, SyntaxError) as error:
+        raise InputError("not an image, or a damaged one" if data else "empty") from error
+    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    if image is None:
+        raise InputError("a damaged image")
+    return image
+
+
+def same_proportions(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Of two arrays' shapes: whether one picture may be the other, resized."""
+    return abs(one[1] * other[0] - one[0] * other[1]) <= 0.02 * one[0] * other[1]
+
+
+def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Array:
+    """(H, W, 3) uint8 BGR, unless OpenCV's `flags` ask for something else."""
+    data = read_bytes(path)
+    with naming(path):
+        return decode_image(data, flags)
+
+
+def write_image(path: Path, image: Array) -> None:
+    write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
+
+
+def read_depth(path: Path, steps_per_metre: int = DEPTH_STEPS_PER_METRE) -> Array:
+    """(H, W) float32 metres, 0 where there is no value."""
+    steps = read_image(path, cv2.IMREAD_UNCHANGED)
+    if steps.dtype != np.uint16 or steps.ndim != 2:
+        raise InputError(
+            f"{path}: not a depth map (one 16-bit channel, metres x {steps_per_metre})"
+        )
+    return steps.astype(np.float32) / steps_per_metre
+
+
+def write_depth(path: Path, metres: Array) -> None:
+    """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value."""
+    steps = np.multiply(metres, DEPTH_STEPS_PER_METRE, order="C")
+    steps += 0.5
+    np.copyto(steps, 0, where=~(steps < 65536))
+    write_file(path, _grey16_png(steps.astype(">u2")))
+
+
+def _grey16_png(pixels: Array) -> bytes:
+    """With ISA-L's deflate: OpenCV's encoder would take half as long as the network does."""
+    height, width = pixels.shape
+    raw = pixels.view(np.uint8)
+    rows = np.empty((height, 1 + 2 * width), np.uint8)
+    rows[:, 0], rows[:, 1:3] = 1, raw[:, :2]  # Filter 1: each byte less that of the pixel before.
+    np.subtract(raw[:, 2:], raw[:, :-2], out=rows[:, 3:])
+    chunks = (
+        b"IHDR" + struct.pack(">IIB4x", width, height, 16),
+        b"IDAT" + isal_zlib.compress(rows, 1),
+        b"IEND",
+    )
+    return b"\x89PNG\r\n\x1a\n" + b"".join(
+        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", isal_zlib.crc32(chunk))
+        for chunk in chunks
+    )

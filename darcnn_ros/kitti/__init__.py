@@ -1,1 +1,0 @@
-"""KITTI's files and its benchmark."""

@@ -1,0 +1,1 @@
+"""Jobs over recordings, which need no ROS."""

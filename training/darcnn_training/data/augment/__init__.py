@@ -1,0 +1,1 @@
+"""From a frame to a crop that another camera might have taken."""

@@ -1,0 +1,1 @@
+"""What defines a model and its training, and the packaged recipes."""

@@ -1,0 +1,1 @@
+"""Weights from runs, model files and ImageNet."""
