@@ -59,7 +59,7 @@ setup(
         "test": [
             "cuda-bindings",
             "hypothesis",
-            "import-linter",
+            "import-linter>=2.18",
             "mypy",
             "pytest",
             "ruff",

@@ -45,7 +45,8 @@ def objects(
     truth: Path, split: Path, results: list[Path], score: float = 0.2, draws: int = 200
 ) -> None:
     """Moderate 2D AP (R11) by class, recall by class, and Car's 3D AP at 0.5 (R40) and distance."""
-    frames, moderate = require_layout(truth).choose(split), LEVELS["moderate"]
+    frames = require_layout(truth).choose(split)
+    moderate = LEVELS["moderate"]
     labels = [frame.read_labels() for frame in frames]
     found: dict[Path, list[Labels]] = {
         folder: [read_labels(folder / "labels" / f"{f.stem}.txt") for f in frames]
@@ -54,10 +55,13 @@ def objects(
 
     def figures(folder: Path, pick: Array) -> Array:
         pairs = pair_up([labels[i] for i in pick], [found[folder][i] for i in pick])
-        flat = [Matcher(pairs, name, moderate, "2d", rule.iou) for name, rule in RULES.items()]
-        solid = Matcher(pairs, "Car", moderate, "3d", 0.5).curves()[0][1:].mean()
-        ap, recall = [m.curves()[0][::4].mean() for m in flat], [m.recall(score) for m in flat]
-        return 100 * np.array([*ap, *recall, solid, distance_errors(pairs, "Car").mean()])
+        matchers_2d = [
+            Matcher(pairs, name, moderate, "2d", rule.iou) for name, rule in RULES.items()
+        ]
+        car_3d_ap = Matcher(pairs, "Car", moderate, "3d", 0.5).curves()[0][1:].mean()
+        ap = [m.curves()[0][::4].mean() for m in matchers_2d]
+        recall = [m.recall(score) for m in matchers_2d]
+        return 100 * np.array([*ap, *recall, car_3d_ap, distance_errors(pairs, "Car").mean()])
 
     compare(results, figures, len(frames), draws, 1)
 

@@ -92,10 +92,8 @@ def main(objects: Path, split: Path, depth: Path, model: options.Model = "realti
         "| Re-imaged as | Car distance error | on share of cars | Depth AbsRel |\n|---|--:|--:|--:|"
     )
     for name, change in OTHERS.items():
-        cars, error = (
-            car_figures(perceiver, change, objects, split),
-            abs_rel(perceiver, change, depth),
-        )
+        cars = car_figures(perceiver, change, objects, split)
+        error = abs_rel(perceiver, change, depth)
         print(
             f"| {name} | {cars['distance_error']:.2f}% "
             f"| {cars['distance_matched']:.0f}% | {error:.3f} |",

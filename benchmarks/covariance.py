@@ -21,21 +21,27 @@ WANTED = 0.98
 
 
 def main(folder: Path, split: options.Split = None, model: options.Model = "realtime") -> None:
-    perceiver, truth, found, boxes = Perceiver(model), [], [], []
+    perceiver = Perceiver(model)
+    truth = []
+    found = []
+    boxes = []
     labels = {frame.stem: frame.labels for frame in require_layout(folder).frames}
     with tempfile.TemporaryDirectory() as scratch:
         for frame in open_source(folder, SourceOptions(split=split)).frames:
-            scene, results = perceiver.perceive(frame.image, frame.camera), Path(scratch, "r")
+            scene = perceiver.perceive(frame.image, frame.camera)
+            results = Path(scratch, "r")
             results.write_text(format_results(scene.detections, frame.offset))
             truth.append(read_labels(labels[frame.stem]))
             found.append(read_labels(results))
-            boxes += [box for _, box in scene.solids()]
-    pairs, spreads = pair_up(truth, found), covariances(boxes)
+            boxes += [box for _, box in scene.with_3d_boxes()]
+    pairs = pair_up(truth, found)
+    spreads = covariances(boxes)
     for name in RULES:
         label, row = distance_pairs(pairs, name)
         if not len(row):
             continue
-        centres, true = pairs.found.centres[row], pairs.truth.centres[label]
+        centres = pairs.found.centres[row]
+        true = pairs.truth.centres[label]
         along = np.abs(centres[:, 2] - true[:, 2]) / np.sqrt(spreads[row, 2, 2])
         # Across the ray: what is left of x once the distance is put right.
         slope = spreads[row, 0, 2] / spreads[row, 2, 2]

@@ -14,16 +14,19 @@ from darcnn_ros.offline.densify import densify
 
 
 def main(drive: Path) -> None:
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     for frame in require_layout(drive).frames:
-        left, right = read_image(frame.image), read_image(frame.right_image)
+        left = read_image(frame.image)
+        right = read_image(frame.right_image)
         calibration = Calibration(frame.calibration)
         camera = calibration.camera(left.shape[1], left.shape[0])
         lidar = measured_depth(frame, camera)
         given = lidar * (rng.random(lidar.shape) < 0.5)
         began = time.perf_counter()
         dense = densify(left, right, camera.fx * calibration.baseline(), given)
-        seconds, withheld = time.perf_counter() - began, lidar > given
+        seconds = time.perf_counter() - began
+        withheld = lidar > given
         scored = withheld & (dense > 0)
         error = np.abs(dense[scored] / lidar[scored] - 1).mean()
         rows.append(

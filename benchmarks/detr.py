@@ -26,12 +26,14 @@ def in_kitti_classes(names: list[str], scores: list[float], boxes: Array) -> lis
     bicycles = boxes[(np.array(names, str) == "bicycle") & (np.array(scores) > 0.5)]
     found = []
     for name, score, box in zip(names, scores, boxes, strict=True):
-        label, middle = CLASSES.get(name), (box[0] + box[2]) / 2
+        label = CLASSES.get(name)
+        middle = (box[0] + box[2]) / 2
         under = (bicycles[:, 0] < middle) & (middle < bicycles[:, 2]) & (bicycles[:, 3] >= box[3])
         ridden = shared_area(bicycles, box) * under / shared_area(box, box)
         if name == "person" and ridden.max(initial=0) > 0.2:
             both = np.stack([box, bicycles[ridden.argmax()]])
-            label, box = "Cyclist", np.concatenate([both[:, :2].min(0), both[:, 2:].max(0)])
+            label = "Cyclist"
+            box = np.concatenate([both[:, :2].min(0), both[:, 2:].max(0)])
         if label:
             found.append(Detection(label=label, score=score, box=Box2D(*box), box3d=None))
     return found
@@ -39,7 +41,8 @@ def in_kitti_classes(names: list[str], scores: list[float], boxes: Array) -> lis
 
 @torch.no_grad()
 def main(objects: Path, split: Path, out: Path, score: float = 0.05) -> None:
-    device, processor = best_device(), AutoImageProcessor.from_pretrained(MODEL)
+    device = best_device()
+    processor = AutoImageProcessor.from_pretrained(MODEL)
     model = AutoModelForObjectDetection.from_pretrained(MODEL).to(device)
     model.to(memory_format=torch.channels_last)
     for head in (model.class_labels_classifier, model.bbox_predictor):  # 8 bits cannot place a box.

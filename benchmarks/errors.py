@@ -16,7 +16,8 @@ from darcnn_ros.evaluation.overlaps import Pairs, pair_up
 from darcnn_ros.scene.labels import DONT_CARE, Labels
 
 MODERATE = LEVELS["moderate"]
-METRES, PIXELS = (0, 15, 30, 45, np.inf), (25, 40, 80, np.inf)
+METRES = (0, 15, 30, 45, np.inf)
+PIXELS = (25, 40, 80, np.inf)
 SCORES = (0.05, 0.1, 0.15, 0.2, 0.25, 0.3, 0.4, 0.5)
 TERMS = ("nothing", "distance", "bearing", "size", "heading", "all but distance")
 
@@ -39,8 +40,11 @@ def best_overlap(pairs: Pairs, usable: Array) -> Array:
 
 
 def misses(pairs: Pairs, name: str) -> None:
-    truth, own, least = pairs.truth, pairs.found.names == name.lower(), RULES[name].iou
-    as_itself, as_any = best_overlap(pairs, own), best_overlap(pairs, np.ones_like(own))
+    truth = pairs.truth
+    own = pairs.found.names == name.lower()
+    least = RULES[name].iou
+    as_itself = best_overlap(pairs, own)
+    as_any = best_overlap(pairs, np.ones_like(own))
     fates = np.select([as_itself > least, as_any > least, as_itself > least / 2], [0, 1, 2], 3)
     label, detection = distance_pairs(pairs, name)
     errors = np.full(len(fates), np.nan)
@@ -63,7 +67,8 @@ def misses(pairs: Pairs, name: str) -> None:
 
 def by_score(pairs: Pairs) -> None:
     """For choosing a threshold. Any label of any class, however hard, bears a detection out."""
-    found, borne_out = pairs.found, np.zeros(len(pairs.found.names), bool)
+    found = pairs.found
+    borne_out = np.zeros(len(pairs.found.names), bool)
     regions = pairs.truth.names[pairs.label] == DONT_CARE
     borne_out[pairs.detection[np.where(regions, pairs.inside, pairs.overlaps["2d"]) > 0.5]] = True
     tall = found.boxes[:, 3] - found.boxes[:, 1] >= MODERATE.height
@@ -77,8 +82,11 @@ def by_score(pairs: Pairs) -> None:
 def corrected(pairs: Pairs, term: str) -> Labels:
     """The detections, with one term of each matched car's 3D box taken from its label."""
     label, detection = distance_pairs(pairs, "Car")
-    truth, found = pairs.truth.select(label), pairs.found
-    centres, sizes, yaw = found.centres.copy(), found.sizes.copy(), found.yaw.copy()
+    truth = pairs.truth.select(label)
+    found = pairs.found
+    centres = found.centres.copy()
+    sizes = found.sizes.copy()
+    yaw = found.yaw.copy()
     too_far = centres[detection, 2:] / truth.centres[:, 2:]
     if term == "distance":
         centres[detection] /= too_far

@@ -46,16 +46,17 @@ def darcnn(*arguments: object) -> str:
 def write_streets(folder: Path, seeds: range) -> None:
     calibration = f"P2: {' '.join(map(str, (CAMERA.matrix @ np.eye(3, 4)).ravel()))}\n"
     for seed in seeds:
-        street, shifts = make_street(seed), np.random.default_rng(seed).uniform(-0.7, 0.7, SHOTS)
+        street = make_street(seed)
+        shifts = np.random.default_rng(seed).uniform(-0.7, 0.7, SHOTS)
         for number, shift in enumerate(shifts):
             stem = f"{seed}_{number}"
             if not (labels := folder / "label_2" / f"{stem}.txt").exists():
                 place = np.array([shift, -HEIGHT, number * 9 * STEP])
-                shot = render(street, CAMERA, place)
-                write_image(folder / "image_2" / f"{stem}.jpg", shot.image)
-                write_depth(folder / "depth_2" / f"{stem}.png", shot.depth)
+                rendering = render(street, CAMERA, place)
+                write_image(folder / "image_2" / f"{stem}.jpg", rendering.image)
+                write_depth(folder / "depth_2" / f"{stem}.png", rendering.depth)
                 write_file(folder / "calib" / f"{stem}.txt", calibration)
-                write_file(labels, format_labels(shot.labels, np.zeros(3)))
+                write_file(labels, format_labels(rendering.labels, np.zeros(3)))
 
 
 def trained(run: Path, data: Path, recipe: str, *changes: str) -> Path:
@@ -87,7 +88,9 @@ def rendered(work: Path, alone: int = 500, steps: int = 900, jobs: int = 2) -> N
     """Train on exact depth; test on exact and on predicted depth."""
     for name, seeds in STREETS.items():
         write_streets(work / name, seeds)
-    train, test, as_paper = work / "train", work / "test", "data.holed_share=0"
+    train = work / "train"
+    test = work / "test"
+    as_paper = "data.holed_share=0"
     depths = {"exact": test, "predicted": detected(work / "predicted", test)}
 
     def pretrain(stream: str) -> Path:
@@ -96,10 +99,8 @@ def rendered(work: Path, alone: int = 500, steps: int = 900, jobs: int = 2) -> N
     def arm(name: str) -> str:
         starts = f"train.start_from={rgb}", f"train.depth_stream_from={depth}"
         run = work / name.replace(",", "").replace(" ", "-").lower()
-        model, cells = (
-            trained(run, train, *ARMS[name], *starts, as_paper, f"train.steps={steps}"),
-            [],
-        )
+        model = trained(run, train, *ARMS[name], *starts, as_paper, f"train.steps={steps}")
+        cells = []
         for kind, folder in depths.items():
             given = [] if name == "RGB only" else ["--depth", folder]
             out = work / f"{run.name}-{kind if given else 'results'}"

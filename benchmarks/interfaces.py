@@ -38,7 +38,8 @@ def run(*arguments: object) -> tuple[str, float, float]:
 def write_inputs(folder: Path, image: Array, camera: Camera, count: int) -> None:
     """A calibration, and the picture drifting sideways as JPEGs, a video and a bag."""
     camera = camera.cropped(0, 0, camera.width, camera.height // 2 * 2)  # As video needs it.
-    image, fields = image[: camera.height], info_fields(camera)
+    image = image[: camera.height]
+    fields = info_fields(camera)
     stated = {"image_width": camera.width, "image_height": camera.height}
     stated |= {
         "camera_matrix": {"data": fields["k"]},
@@ -67,9 +68,11 @@ def main(
     print(f"darcnn --help: {run('--help')[1]:.2f} s")
     for name in size:
         camera = CAMERAS[name]
-        image, perceiver = picture(path, camera), Perceiver(model, threads=threads)
+        image = picture(path, camera)
+        perceiver = Perceiver(model, threads=threads)
         stages, scene = time_stages(perceiver, Frame(name, 0, image, camera), 50)
-        host, rate = np.median(stages["total"] - stages["engine"]), 1000 / stages["total"].mean()
+        host = np.median(stages["total"] - stages["engine"])
+        rate = 1000 / stages["total"].mean()
         print(
             f"{name}, {len(scene.detections)} objects: Perceiver {rate:.1f} Hz, host {host:.1f} ms"
         )

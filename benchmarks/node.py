@@ -39,7 +39,8 @@ app = typer.Typer(help=__doc__)
 
 def detector(model: str, threads: int, log: Path) -> None:
     """The real node, which also writes each time that it takes to `log`."""
-    record, file = Health.time, log.open("ab", buffering=0)  # Two threads write.
+    record = Health.time
+    file = log.open("ab", buffering=0)  # Two threads write.
 
     def recorded(health: Health, milliseconds: Mapping[str, float]) -> None:
         record(health, milliseconds)
@@ -56,7 +57,8 @@ class Rig:
     """A camera, and a subscriber to the node's outputs."""
 
     def __init__(self, path: Path | None, size: str, topics: Mapping[str, type]) -> None:
-        self.node, camera = rclpy.create_node("rig"), CAMERAS[size]
+        self.node = rclpy.create_node("rig")
+        camera = CAMERAS[size]
         self._messages = (
             messages.camera_info(camera, Header(frame_id="camera")),
             messages.image(picture(path, camera), Header(frame_id="camera")),
@@ -66,7 +68,8 @@ class Rig:
             self.node.create_publisher(Image, "image", 5),
         )
         self.ages: list[float] = []  # Milliseconds, of each 3D array as it arrives.
-        self.objects, self.pid = 0, 0
+        self.objects = 0
+        self.pid = 0
         self.times: dict[str, list[float]] = {}
         for name, kind in topics.items():
             heard = self._on_objects if kind is Detection3DArray else lambda _: None
@@ -79,7 +82,8 @@ class Rig:
     def send(self, count: int, period: float, *, lockstep: bool = False) -> None:
         """In lockstep a frame follows the last one's result, or else comes after `period`."""
         for _ in range(count):
-            due, before = time.monotonic() + period, len(self.ages)
+            due = time.monotonic() + period
+            before = len(self.ages)
             stamp = self.node.get_clock().now().to_msg()
             for publisher, message in zip(self._publishers, self._messages, strict=True):
                 message.header.stamp = stamp
@@ -107,7 +111,8 @@ def running(
             while len(rig.ages) < WARM_UP and process.is_alive():
                 rig.send(1, 0.2)
             gc.freeze()
-            rig.ages, rig.pid = [], process.pid or 0
+            rig.ages = []
+            rig.pid = process.pid or 0
             yield rig
             rig.node.destroy_node()
         finally:
@@ -130,7 +135,8 @@ def overhead(
     for name in size:
         with running(model, path, name, MAIN) as rig:
             rig.send(frames, 0.1)
-        delay, engine = rig.times["delay"], rig.times["engine"]
+        delay = rig.times["delay"]
+        engine = rig.times["engine"]
         own = np.subtract(delay, engine[: len(delay)])[2 * WARM_UP :]
         median, slowest = np.quantile(own, [0.5, 0.99])
         stages = ", ".join(f"{stage} {np.median(ms):.1f}" for stage, ms in rig.times.items())

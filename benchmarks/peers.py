@@ -54,12 +54,12 @@ def peer_graph(definition: str, width: int, height: int) -> bytes:
             weight.requires_grad_(False)
         head = network.model[-1]
         if hasattr(head, "end2end"):  # The detector: its fastest form, which needs no suppression.
-            head.end2end, head.export, head.format = True, True, "onnx"
+            head.end2end = True
+            head.export = True
+            head.format = "onnx"
         network = network.fuse(verbose=False)
-        path, example = (
-            Path(folder, "peer.onnx"),
-            torch.zeros(1, height, width, 3, dtype=torch.uint8),
-        )
+        path = Path(folder, "peer.onnx")
+        example = torch.zeros(1, height, width, 3, dtype=torch.uint8)
         names = {"input_names": ["image"], "output_names": ["out"]}
         warnings.simplefilter("ignore", DeprecationWarning)
         torch.onnx.export(
@@ -96,7 +96,7 @@ def main(
 ) -> None:
     frame = sample_frame(path, SourceOptions(fov=fov))
     file = Perceiver(model, backend).model
-    view = View(frame.camera, file.room)
+    view = View(frame.camera, file.input_limit)
     graphs = [
         peer_graph(name, *view.pinhole.size) for name in ("yolo26n.yaml", "yolo26n-depth.yaml")
     ]

@@ -34,7 +34,8 @@ def ours(clip: Clip, *, poses: bool) -> Clip:
 
 
 def bytetrack(clip: Clip, **settings: float) -> Clip:
-    tracker, tracked = ByteTrackTracker(frame_rate=10, **settings), []
+    tracker = ByteTrackTracker(frame_rate=10, **settings)
+    tracked = []
     unknown = dict.fromkeys(("center", "velocity", "velocity_covariance"))
     for frame, scene in clip:
         given = supervision.Detections(

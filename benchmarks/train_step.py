@@ -27,11 +27,14 @@ STAGES = {
 
 
 def main(data: list[Path], steps: int = 100, change: list[str] = []) -> None:  # noqa: B006
-    seconds, ends, advance = Counter(), [], Training.advance
+    seconds = Counter()
+    ends = []
+    advance = Training.advance
 
     def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         def run(*arguments: Any) -> Any:
-            began, result = time.perf_counter(), function(*arguments)
+            began = time.perf_counter()
+            result = function(*arguments)
             seconds[stage] += (time.perf_counter() - began) * (len(ends) >= WARM_UP)
             return result
 

@@ -51,7 +51,7 @@ class Perceiver:
         self.score = file.score_threshold if score is None else score
         self.stage_ms: dict[str, float] = {}  # Of the latest frame.
         self._mask = Mask(Path(mask)) if mask else None
-        self._view = functools.lru_cache(8)(functools.partial(View, room=file.room))
+        self._view = functools.lru_cache(8)(functools.partial(View, input_limit=file.input_limit))
         self._engine = functools.lru_cache(4)(
             functools.partial(self.backend.engine, file, threads=threads)
         )
@@ -66,7 +66,8 @@ class Perceiver:
     def _run(self, engine: Engine, inputs: list[Array]) -> dict[str, Array]:
         try:
             outputs = dict(zip(self.model.outputs, engine.run(*inputs), strict=True))
-            table, maps = outputs.setdefault("objects", NO_OBJECTS), outputs.get("depth", 0)
+            table = outputs.setdefault("objects", NO_OBJECTS)
+            maps = outputs.get("depth", 0)
             if not np.isfinite(table).all() or np.isnan(maps).any():
                 raise EngineError(f"{self.model.path}: the engine's output holds NaN or infinity")
         except EngineError:
@@ -97,7 +98,8 @@ class Perceiver:
             view = self._view(lens)
             engine = self._engine(*view.pinhole.size)
             times = [time.perf_counter()]
-            inputs, metres = [view.fit(image), view.rays], None
+            inputs = [view.fit(image), view.rays]
+            metres = None
             if depth is not None:
                 metres = at_image_size(depth, image)
                 inputs.append(view.fit_depth(metres))
@@ -105,9 +107,9 @@ class Perceiver:
             outputs = self._run(engine, inputs)
             times.append(time.perf_counter())
             classes = self.model.classes
-            flat = self.model.flat_classes if camera else classes
+            only_2d = self.model.flat_classes if camera else classes
             detections = decode_objects(
-                outputs["objects"], view, classes, score=self.score, flat=flat
+                outputs["objects"], view, classes, score=self.score, only_2d=only_2d
             )
             times.append(time.perf_counter())
             if "depth" in outputs and camera:

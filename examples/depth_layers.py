@@ -23,7 +23,8 @@ from darcnn_ros.io.progress import track
 from darcnn_ros.scene.boxes import box_iou
 
 EDGES = np.arange(5, 50.01, 0.3)  # The paper's bins, in metres.
-LAYERS, COLOURS = 3, ("lime", "deepskyblue", "red")
+LAYERS = 3
+COLOURS = ("lime", "deepskyblue", "red")
 BUDGETS = (30, 200, 1000, 10**9)
 DRAWN = 30
 
@@ -81,11 +82,14 @@ def main(
     frames: Annotated[int, typer.Option(min=1, help="So many of the first.")] = 20,
 ) -> None:
     require_new(out)
-    layout, perceiver = require_layout(kitti), Perceiver()
+    layout = require_layout(kitti)
+    perceiver = Perceiver()
     chosen = [f for f in (layout.choose(split) if split else layout.frames) if f.labels][:frames]
-    totals, first_hits = {"whole": [], "layers": []}, {"whole": [], "layers": []}
+    totals = {"whole": [], "layers": []}
+    first_hits = {"whole": [], "layers": []}
     for frame in track(chosen, "Searching"):
-        image, labels = read_image(frame.image), frame.read_labels()
+        image = read_image(frame.image)
+        labels = frame.read_labels()
         camera = Calibration(frame.calibration).camera(*image.shape[1::-1])
         masks, counts = cut_layers(perceiver.perceive(image, camera).depth)
         layers = [image * mask[..., None] for mask in masks]

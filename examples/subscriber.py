@@ -9,7 +9,8 @@ from vision_msgs.msg import Detection3DArray
 
 def on_objects(message: Detection3DArray) -> None:
     for found in message.detections:
-        label, metres = found.results[0].hypothesis.class_id, found.bbox.center.position.z
+        label = found.results[0].hypothesis.class_id
+        metres = found.bbox.center.position.z
         print(f"{label} {found.id} at {metres:.1f} m")
 
 

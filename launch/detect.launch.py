@@ -117,7 +117,8 @@ def start(context: LaunchContext) -> list[Action]:
     given = {name: context.launch_configurations[name] for name in ARGUMENTS}
     if not Path(given["params_file"]).expanduser().is_file():  # launch_ros would only warn.
         raise FileNotFoundError(f"params_file: {given['params_file']} does not exist")
-    each, environment = cameras(given), transport(context.environment)
+    each = cameras(given)
+    environment = transport(context.environment)
     actions = [detector(camera, environment, alone=len(each) == 1) for camera in each]
     if given["input"]:
         actions.append(player(each[0], environment))

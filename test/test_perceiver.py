@@ -19,12 +19,14 @@ WIDE_SCREEN = Camera(width=1280, height=720, fx=1000, fy=1000, cx=600, cy=380)
 def photograph(camera):
     """The street through any lens, and its near, plainly visible cars' centres."""
     pinhole = Camera.from_fov(2400, 1400, 110)
-    shot = render(make_street(0), pinhole, np.array([0, -1.65, 0]))
+    rendering = render(make_street(0), pinhole, np.array([0, -1.65, 0]))
     lookup = np.nan_to_num(pinhole.project(camera.rays(camera.pixel_grid(1)))).astype(np.float32)
-    cars = shot.labels.centres[(shot.labels.occlusion == 0) & (shot.labels.centres[:, 2] < 35)]
+    cars = rendering.labels.centres[
+        (rendering.labels.occlusion == 0) & (rendering.labels.centres[:, 2] < 35)
+    ]
     pixels = camera.project(cars)
     inside = ((pixels > 60) & (pixels < np.array(camera.size) - 60)).all(axis=1)
-    return cv2.remap(shot.image, lookup, None, cv2.INTER_LINEAR), cars[inside]
+    return cv2.remap(rendering.image, lookup, None, cv2.INTER_LINEAR), cars[inside]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_without_a_camera_there_are_no_metres(perceiver):
     scene = perceiver.perceive(sample_image(CAMERA))
     assert scene.depth is None
     assert scene.detections
-    assert not scene.solids()
+    assert not scene.with_3d_boxes()
 
 
 def test_an_empty_frame_and_a_change_of_size(perceiver):

@@ -46,7 +46,8 @@ class Intrinsics:
             pinhole = (self.p[0], self.p[2], self.p[5], self.p[6])
             # kitti2bag sends KITTI's rectified images with the K and D of the raw ones.
             if rectified or not any(self.k) or rig_size(self.p) is not None:
-                (fx, cx, fy, cy), raw = pinhole, {}
+                fx, cx, fy, cy = pinhole
+                raw = {}
         elif rectified:
             raw = {}
         return Camera(width=self.width, height=self.height, fx=fx, fy=fy, cx=cx, cy=cy, **raw)  # type: ignore[arg-type]

@@ -16,7 +16,8 @@ class CameraFile:
     """A frame's `_camera.json`. It states no image size."""
 
     def __init__(self, path: Path) -> None:
-        self.path, content = path, read_json(path)
+        self.path = path
+        content = read_json(path)
         try:
             self._lens = [float(content["intrinsic"][key]) for key in ("fx", "fy", "u0", "v0")]
             self.pitch = float(content["extrinsic"]["pitch"])  # Radians, downwards.
@@ -30,7 +31,8 @@ class CameraFile:
         return FULL_SIZE[0] // shrink, FULL_SIZE[1] // shrink
 
     def camera(self, width: int, height: int) -> Camera:
-        (fx, fy, cx, cy), (columns, rows) = self._lens, self.image_size()
+        fx, fy, cx, cy = self._lens
+        columns, rows = self.image_size()
         with naming(self.path):
             stated = Camera(width=columns, height=rows, fx=fx, fy=fy, cx=cx, cy=cy)
             return stated.for_size(width, height)

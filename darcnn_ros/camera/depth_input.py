@@ -12,7 +12,8 @@ def check_depth(depth: Array, image: Array) -> None:
     if not isinstance(depth, np.ndarray) or depth.dtype.kind != "f" or depth.ndim != 2:
         found = f"{depth.dtype} {depth.shape}" if hasattr(depth, "dtype") else type(depth).__name__
         raise InputError(f"the depth must be a float array of metres, of shape (H, W), not {found}")
-    (rows, columns), (height, width) = depth.shape, image.shape[:2]
+    rows, columns = depth.shape
+    height, width = image.shape[:2]
     if not same_proportions(depth.shape, image.shape):
         raise InputError(
             f"the depth is {columns}x{rows}, so it is not aligned with the {width}x{height} image"

@@ -61,7 +61,9 @@ def _to_bgr(pixels: Array, kind: str) -> Array:
 
 def _pixels(message: Any, channels: int, number: str, *, planar: bool = False) -> Array:
     """(rows, width, channels) of the message's own bytes. `number` is a type such as u2."""
-    width, rows, depth = message.width, message.height, np.dtype(number).itemsize
+    width = message.width
+    rows = message.height
+    depth = np.dtype(number).itemsize
     check_size(width, rows)
     data = np.frombuffer(message.data, np.uint8)
     row_bytes = width * channels * depth
@@ -91,7 +93,8 @@ def _from_raw(message: Any) -> Array:
 
 
 def _from_compressed(message: Any) -> Array:
-    data, original = bytes(message.data), message.format.partition(";")[0]
+    data = bytes(message.data)
+    original = message.format.partition(";")[0]
     if "compresseddepth" in message.format.lower():
         raise InputError("this is a depth image, not a camera's picture")
     if original.startswith("bayer"):  # Compressed as grey, with the mosaic still in it.

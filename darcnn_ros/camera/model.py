@@ -119,34 +119,36 @@ class Camera:
 
     def project(self, points: Array) -> Array:
         """(..., 3) points in front of the camera to (..., 2) pixels."""
-        flat: Array = points[..., :2] / points[..., 2:]
-        x, y = flat[..., 0], flat[..., 1]
+        normalised: Array = points[..., :2] / points[..., 2:]
+        x, y = normalised[..., 0], normalised[..., 1]
         if self.lens == "equidistant":
             radius = np.maximum(np.hypot(x, y), 1e-9)
             angle = np.arctan(radius)
             bent = angle * np.polyval([*self.distortion[::-1], 1], angle**2)
-            flat = flat * (bent / radius)[..., None]
-        elif self.distortion and flat.size:
+            normalised = normalised * (bent / radius)[..., None]
+        elif self.distortion and normalised.size:
             rays = np.stack([x, y, np.ones_like(x)], axis=-1).reshape(-1, 1, 3).astype(np.float64)
             # In pieces, because OpenCV also returns a Jacobian of 300 bytes a point.
             pieces = np.array_split(rays, len(rays) // 20_000 + 1)
-            zero, lens = np.zeros(3), np.array(self.distortion)
+            zero = np.zeros(3)
+            lens = np.array(self.distortion)
             parts = [cv2.projectPoints(piece, zero, zero, np.eye(3), lens)[0] for piece in pieces]
-            flat = np.concatenate(parts).reshape(flat.shape)
-        return np.asarray(flat * (self.fx, self.fy) + (self.cx, self.cy))
+            normalised = np.concatenate(parts).reshape(normalised.shape)
+        return np.asarray(normalised * (self.fx, self.fy) + (self.cx, self.cy))
 
     def rays(self, pixels: Array) -> Array:
         """(..., 2) pixels to (..., 3) rays with z = 1; NaN where the lens model has no such ray."""
-        flat: Array = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
-        if self.distortion and flat.size:
-            flat = self._straighten(flat.reshape(-1, 1, 2)).reshape(flat.shape)
-        rays = np.concatenate([flat, np.ones_like(flat[..., :1])], axis=-1)
+        normalised: Array = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
+        if self.distortion and normalised.size:
+            normalised = self._straighten(normalised.reshape(-1, 1, 2)).reshape(normalised.shape)
+        rays = np.concatenate([normalised, np.ones_like(normalised[..., :1])], axis=-1)
         if self.distortion:
             rays[~(np.abs(self.project(rays) - pixels).max(axis=-1) < 0.1)] = np.nan
         return rays
 
     def _straighten(self, bent: Array) -> Array:
-        lens, eye = np.array(self.distortion), np.eye(3)
+        lens = np.array(self.distortion)
+        eye = np.eye(3)
         if self.lens == "equidistant":
             return cv2.fisheye.undistortPoints(bent, eye, lens)
         # The default of five iterations leaves pixels of error on a strong lens. OpenCV 5 folded

@@ -2,6 +2,10 @@
 
 The network always sees an ideal pinhole with square pixels, looking the same way as the real
 camera. So metres in the view's frame are metres in the camera's.
+
+source: the real camera, or its image.
+pinhole, view: that ideal camera.
+input limit: how large a model lets the view be.
 """
 
 import math
@@ -22,7 +26,9 @@ MIN_CELLS = 4  # A side. Proposals need enough places to choose from.
 SHORTEST_FOCAL, USUAL_FOCAL, LONGEST_FOCAL = 360.0, 700.0, 1000.0
 WIDEST = np.array([2.7, 1.5])  # Tangents of half angles, in the proportion in which the rim goes.
 EDGE_RATIO = 1.25  # Neighbouring depths further apart than this lie on different surfaces.
-Room = int | tuple[int, ...]  # So many pixels in the camera's own shape, or one width and height.
+InputLimit = (
+    int | tuple[int, ...]
+)  # So many pixels in the camera's own shape, or one width and height.
 
 
 def ray_input(view: Camera) -> Array:
@@ -31,17 +37,18 @@ def ray_input(view: Camera) -> Array:
     return np.array(np.broadcast_arrays(u - view.cx, v[:, None] - view.cy, view.fx), np.float32)
 
 
-def fit_pinhole(camera: Camera, room: Room) -> Camera:
-    """The view of `camera`, as sharp as `room` allows."""
+def fit_pinhole(camera: Camera, input_limit: InputLimit) -> Camera:
+    """The view of `camera`, as sharp as `input_limit` allows."""
     u, v = (np.linspace(-0.5, side - 0.5, 65) for side in camera.size)
     rays = camera.rays(np.stack(np.meshgrid(u, v), axis=-1))[..., :2]
     low, high = np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
-    if isinstance(room, tuple):
-        columns, rows = np.array(room)[:, None] // SIDE_MULTIPLE
+    if isinstance(input_limit, tuple):
+        columns, rows = np.array(input_limit)[:, None] // SIDE_MULTIPLE
         # A small input is meant to be coarse, and keeps the rim of an ordinary lens.
-        shortest = min(SHORTEST_FOCAL, room[0] / 3, room[1] / 1.5)
+        shortest = min(SHORTEST_FOCAL, input_limit[0] / 3, input_limit[1] / 1.5)
     else:
-        cells, shortest = room // SIDE_MULTIPLE**2, SHORTEST_FOCAL
+        cells = input_limit // SIDE_MULTIPLE**2
+        shortest = SHORTEST_FOCAL
         columns = np.arange(MIN_CELLS, cells // MIN_CELLS + 1)
         rows = cells // columns
     for share in np.linspace(1, 0.2, 41):
@@ -56,8 +63,8 @@ def fit_pinhole(camera: Camera, room: Room) -> Camera:
         max(MIN_CELLS, math.ceil(side * focal / SIDE_MULTIPLE - 1e-6)) * SIDE_MULTIPLE
         for side in (across, down)
     )
-    if isinstance(room, tuple):
-        width, height = room
+    if isinstance(input_limit, tuple):
+        width, height = input_limit
     cx, cy = (float(value) for value in -low * focal - 0.5)
     return Camera(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy)
 
@@ -85,7 +92,8 @@ class _Warp:
         tell_unseen: bool = False,
         measures: bool = False,
     ) -> None:
-        self._size, self._fill = target.size, (0,) if measures else PADDING
+        self._size = target.size
+        self._fill = (0,) if measures else PADDING
         self._scale = np.array([target.fx / source.fx, target.fy / source.fy])
         self._map: Array | None = None
         self.unseen: Array | None = None  # (H, W) bool: target pixels outside the source.
@@ -114,9 +122,11 @@ class _Warp:
 
     def __call__(self, image: Array, method: int, border: int) -> Array:
         if self._map is None:
-            (width, height), (fx, fy) = self._size, self._scale
+            width, height = self._size
+            fx, fy = self._scale
             part = cv2.resize(image, None, fx=fx, fy=fy, interpolation=method)[:height, :width]
-            below, right = height - part.shape[0], width - part.shape[1]
+            below = height - part.shape[0]
+            right = width - part.shape[1]
             return cv2.copyMakeBorder(part, 0, below, 0, right, border, value=self._fill)
         return cv2.remap(image, self._map, None, method, None, border, self._fill)  # type: ignore[call-overload, no-any-return]
 
@@ -124,9 +134,9 @@ class _Warp:
 class View:
     """Carries one camera's images to the network, and boxes and depth back."""
 
-    def __init__(self, camera: Camera, room: Room) -> None:
+    def __init__(self, camera: Camera, input_limit: InputLimit) -> None:
         self.camera = camera
-        self.pinhole = fit_pinhole(camera, room)
+        self.pinhole = fit_pinhole(camera, input_limit)
         self.rays = ray_input(self.pinhole)
         # Interpolation alone would skip most pixels of a much larger image, so average it first.
         excess = min(camera.fx, camera.fy) / self.pinhole.fx
@@ -136,7 +146,7 @@ class View:
         self._shrunk = whole_cells.resized(width, height)
         self._to_view = _Warp(self._shrunk, self.pinhole)
         # Depth has far less detail than a large image, so it is resampled at about the view's size.
-        step = max(1, round(math.sqrt(camera.width * camera.height / np.prod(room))))
+        step = max(1, round(math.sqrt(camera.width * camera.height / np.prod(input_limit))))
         self._depth_camera = camera.resized(*(max(MIN_SIDE, side // step) for side in camera.size))
         self._to_source: _Warp | None = None
         self._depth_to_view: _Warp | None = None
@@ -162,7 +172,7 @@ class View:
         return np.asarray(bounds.clip(0, np.tile(self.camera.size, 2) - 1))
 
     def depth_to_source(self, depth: Array) -> Array:
-        """A coarse (h, w) float32 map of the view, with +Inf and NaN, to the image's size; NaN if unseen."""
+        """A coarse (h, w) float32 map of the view to the image's size. Unseen pixels are NaN."""
         if self._to_source is None:
             self._to_source = _Warp(
                 self.pinhole.resized(*depth.shape[::-1]), self._depth_camera, tell_unseen=True

@@ -22,10 +22,10 @@ def run(
     from darcnn_ros.sources import SourceOptions, open_source
 
     require_new(out)
-    source, skipped = (
-        open_source(path, SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified)),
-        Skipped(),
+    source = open_source(
+        path, SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified)
     )
+    skipped = Skipped()
     if frames := write_bag(
         track(record(path, source, skipped), "Writing", source.count), out.absolute()
     ):

@@ -27,7 +27,8 @@ def run(
     if not pairs:
         raise InputError(f"{path}: no right images (image_3 or image_03), which stereo needs")
     claim_folder(out, f"darcnn densify {path.resolve()}\n")
-    skipped, to_do = Skipped(), [target for target in pairs if not target.exists()]
+    skipped = Skipped()
+    to_do = [target for target in pairs if not target.exists()]
     for target in track(to_do, "Matching"):
         try:
             write_depth(target, densify_frame(pairs[target]))

@@ -41,7 +41,8 @@ def run(
     if len({source.name for source in inputs}) < len(inputs):
         raise InputError("give each INPUT a name of its own, as NAME=DIR")
     settings = load_recipe(recipe)
-    to_label, known = suited_frames(paths, settings), suited_frames(fit, settings)
+    to_label = suited_frames(paths, settings)
+    known = suited_frames(fit, settings)
     kept_out = {frame.files.image for frame in tuning_frames(to_label + known, settings.data)}
     known = [frame for frame in known if frame.files.image not in kept_out]
     words = [str(source.argument) for source in inputs]

@@ -13,13 +13,16 @@ from darcnn_ros.datasets.layout import FrameFiles, Layout
 from darcnn_ros.errors import InputError, entry_fault
 from darcnn_ros.io.files import files_by_stem, list_folders, read_json
 from darcnn_ros.io.images import IMAGE_SUFFIXES, check_size
-from darcnn_ros.scene.labels import DONT_CARE, Labels, flat_labels
+from darcnn_ros.scene.labels import DONT_CARE, Labels, labels_2d
 
-IMAGES, LABELS, CAMERAS = "leftImg8bit", "gtFine", "camera"
+IMAGES = "leftImg8bit"
+LABELS = "gtFine"
+CAMERAS = "camera"
 THINGS = ("person", "rider", "car", "truck", "bus", "train", "motorcycle", "bicycle")
 UNSCORED = {"caravan", "trailer", *(f"{name}group" for name in THINGS)}
 GROUND = ("road", "sidewalk", "parking", "rail track", "ground", "terrain")
-SKY, OWN_VEHICLE = "sky", "ego vehicle"
+SKY = "sky"
+OWN_VEHICLE = "ego vehicle"
 NOT_SCENE = ("unlabeled", "rectification border", "out of roi")
 LEAST_PIXELS = 100  # That an instance must show, in the benchmark's own evaluator.
 
@@ -68,20 +71,23 @@ def read_outlines(path: Path) -> Outlines:
 
 def read_boxes(path: Path) -> Labels:
     """The box of what shows of each instance."""
-    outlines, names, boxes = read_outlines(path), [], []
+    outlines = read_outlines(path)
+    names = []
+    boxes = []
     for number, name in enumerate(outlines.names):
         if name in THINGS or name in UNSCORED:
             rows, columns = outlines.visible(number)
             if len(rows):
                 names.append(name if name in THINGS and len(rows) >= LEAST_PIXELS else DONT_CARE)
                 boxes.append([columns.min(), rows.min(), columns.max() + 1, rows.max() + 1])
-    return flat_labels(names, np.array(boxes) - 0.5)
+    return labels_2d(names, np.array(boxes) - 0.5)
 
 
 def find(root: Path) -> Layout | None:
     if not (root / IMAGES).is_dir():
         return None
-    frames, splits = [], dict[str, list[str]]()
+    frames = []
+    splits = dict[str, list[str]]()
     for split in list_folders(root / IMAGES):
         for city in list_folders(split):
             polygons = files_by_stem(root / LABELS / split.name / city.name, [".json"])

@@ -16,10 +16,12 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.scene.boxes import box_iou
-from darcnn_ros.scene.labels import DONT_CARE, Labels, flat_labels, join_labels
+from darcnn_ros.scene.labels import DONT_CARE, Labels, join_labels, labels_2d
 
-IGNORED, BACKGROUND = "ignored", "background"
-EITHER, JOINED = " or ", "+"
+IGNORED = "ignored"
+BACKGROUND = "background"
+EITHER = " or "
+JOINED = "+"
 LEAST_JOINED_IOU = 0.05
 
 
@@ -67,11 +69,12 @@ class ClassMap:
             if first != second and overlaps[first, second] > LEAST_JOINED_IOU
         ]
         single: Array = np.ones(len(labels.names), bool)
-        names, boxes = [], []
+        names = []
+        boxes = []
         for _, first, second, target in sorted(offers, reverse=True):
             if single[first] and single[second]:
                 single[[first, second]] = False
                 both = labels.boxes[[first, second]]
                 names.append(target)
                 boxes.append([*both[:, :2].min(axis=0), *both[:, 2:].max(axis=0)])
-        return labels.select(single), flat_labels(names, np.array(boxes))
+        return labels.select(single), labels_2d(names, np.array(boxes))

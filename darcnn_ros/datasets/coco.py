@@ -15,7 +15,7 @@ import numpy as np
 from darcnn_ros.datasets.layout import FrameFiles, Layout
 from darcnn_ros.errors import InputError, entry_fault
 from darcnn_ros.io.files import files_by_stem, list_files, read_json, read_text
-from darcnn_ros.scene.labels import DONT_CARE, flat_labels
+from darcnn_ros.scene.labels import DONT_CARE, labels_2d
 
 _LISTS = ("images", "annotations", "categories")
 
@@ -32,12 +32,14 @@ def find_coco(path: Path) -> Path | None:
 
 def _line(text: str, key: str, index: int) -> int:
     """Where entry `index` of the top-level list `key` begins."""
-    decoder, gap = json.JSONDecoder(), re.compile(r"[\s,:]*")
+    decoder = json.JSONDecoder()
+    gap = re.compile(r"[\s,:]*")
 
     def past(at: int) -> int:
         return next(gap.finditer(text, at)).end()
 
-    at, name = past(text.index("{") + 1), None
+    at = past(text.index("{") + 1)
+    name = None
     while name != key:
         at = past(decoder.raw_decode(text, at)[1]) if name is not None else at
         name, end = decoder.raw_decode(text, at)
@@ -83,7 +85,9 @@ def read_coco(path: Path) -> Layout:
             place = f"{path}:{_line(read_text(path), key, index)}: {key}[{index}]"
             raise InputError(f"{place}: {entry_fault(error)}") from error
 
-    names, images, objects = {}, {}, defaultdict(list)
+    names = {}
+    images = {}
+    objects = defaultdict(list)
     for index, entry in enumerate(content["categories"]):
         with reading("categories", index):
             names[entry["id"]] = entry["name"].strip()
@@ -105,14 +109,15 @@ def read_coco(path: Path) -> Layout:
     depths = files_by_stem(path.parent / "depth_2", [".png"])
     frames = []
     for key, (image, size) in images.items():
-        spelled, boxes = [name for name, _ in objects[key]], [box for _, box in objects[key]]
+        spelled = [name for name, _ in objects[key]]
+        boxes = [box for _, box in objects[key]]
         files = FrameFiles(
             image.stem,
             image,
             calibrations.get(image.stem),
             depth=depths.get(image.stem),
             labels=path,
-            label_reader=functools.partial(flat_labels, spelled, np.array(boxes)),
+            label_reader=functools.partial(labels_2d, spelled, np.array(boxes)),
             spellings=tuple(spelled),
             labelled_size=size,
         )

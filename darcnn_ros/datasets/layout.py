@@ -56,7 +56,8 @@ class Layout:
         return self.splits.get(str(split)) or read_split(split)
 
     def choose(self, split: Path) -> list[FrameFiles]:
-        stems, by_stem = self.stems(split), {frame.stem: frame for frame in self.frames}
+        stems = self.stems(split)
+        by_stem = {frame.stem: frame for frame in self.frames}
         if missing := [stem for stem in stems if stem not in by_stem]:
             raise InputError(
                 f"{split}: {len(missing)} frames have no image, the first {missing[0]}"

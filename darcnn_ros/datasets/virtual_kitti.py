@@ -26,7 +26,9 @@ _COLUMNS = "truncr occluded alpha l t r b h3d w3d l3d x3d y3d z3d ry"
 def read_tracks(path: Path) -> dict[int, Labels]:
     """By frame. One with no row in the file has no objects."""
     (_, header), *lines = read_lines(path) or [(0, "")]
-    keys, names, rows = header.lower().split(), defaultdict(list), defaultdict(list)
+    keys = header.lower().split()
+    names = defaultdict(list)
+    rows = defaultdict(list)
     if missing := [key for key in ("frame", "label", *_COLUMNS.split()) if key not in keys]:
         raise InputError(f"{path}: its first line names no column {missing[0]}")
     for number, line in lines:
@@ -51,12 +53,14 @@ def _split(stem: str) -> str:
 def find(root: Path) -> Layout | None:
     if not (root / f"{PREFIX}rgb").is_dir():
         return None
-    tracks, read = files_by_stem(root / f"{PREFIX}motgt", [".txt"]), functools.cache(read_tracks)
+    tracks = files_by_stem(root / f"{PREFIX}motgt", [".txt"])
+    read = functools.cache(read_tracks)
 
     def labels_of(path: Path, frame: int) -> Labels:
         return read(path).get(frame) or table_labels([], [])
 
-    frames, splits = [], dict[str, list[str]]()
+    frames = []
+    splits = dict[str, list[str]]()
     for world in list_folders(root / f"{PREFIX}rgb"):
         for variation in list_folders(world):
             video = f"{world.name}_{variation.name}"
@@ -64,7 +68,8 @@ def find(root: Path) -> Layout | None:
                 root / f"{PREFIX}depthgt" / world.name / variation.name, [".png"]
             )
             for number, image in files_by_stem(variation, IMAGE_SUFFIXES).items():
-                stem, path = f"{video}_{number}", tracks.get(video) if number.isdecimal() else None
+                stem = f"{video}_{number}"
+                path = tracks.get(video) if number.isdecimal() else None
                 frames.append(
                     FrameFiles(
                         stem,

@@ -36,7 +36,8 @@ class CacheEntry:
     def read(self) -> bytes | None:
         """None if it is absent or damaged: a runtime may load damaged weights without complaint."""
         with suppress(OSError), self.path.open("rb") as file:
-            digest, content = file.read(_DIGEST), file.read()
+            digest = file.read(_DIGEST)
+            content = file.read()
             if hashlib.sha256(content).digest() == digest:
                 return content
             log.warning("%s is damaged; building it again", self.path)

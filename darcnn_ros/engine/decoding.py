@@ -44,9 +44,9 @@ def _alternatives(objects: Objects, classes: Sequence[str], least: float) -> lis
 
 
 def decode_objects(
-    table: Array, view: View, classes: Sequence[str], *, score: float, flat: Collection[str]
+    table: Array, view: View, classes: Sequence[str], *, score: float, only_2d: Collection[str]
 ) -> tuple[Detection, ...]:
-    """Those that reach `score`. The `flat` classes get no 3D box."""
+    """Those that reach `score`. The `only_2d` classes get no 3D box."""
     objects = Objects.above(table, score)
     rows = zip(
         [classes[index] for index in objects.classes],
@@ -61,7 +61,7 @@ def decode_objects(
             label=label,
             score=best,
             box=Box2D(*box),
-            box3d=None if label in flat else box3d,
+            box3d=None if label in only_2d else box3d,
             alternatives=tuple(others),
         )
         for label, best, box, box3d, others in rows

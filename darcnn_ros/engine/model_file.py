@@ -9,7 +9,7 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera.view import Room
+from darcnn_ros.camera.view import InputLimit
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_bytes
 
@@ -56,7 +56,7 @@ class ModelFile:
             raise InputError(f"{self.path}: model format {version} needs a newer darcnn_ros")
 
     @property
-    def room(self) -> Room:
+    def input_limit(self) -> InputLimit:
         return self.input_size or self.pixel_budget
 
     @property

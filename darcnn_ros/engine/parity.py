@@ -6,7 +6,7 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.camera.view import ray_input
 from darcnn_ros.engine.outputs import GROUND, SKY, Objects
-from darcnn_ros.synthetic.render import sample_shot
+from darcnn_ros.synthetic.render import sample_rendering
 
 SURE = 0.5  # Objects that score less may come and go with rounding.
 
@@ -14,8 +14,10 @@ SURE = 0.5  # Objects that score less may come and go with rounding.
 def fixed_input(width: int, height: int, *, depth: bool = False) -> tuple[Array, ...]:
     """A street with cars in it, its rays and, for an RGB-D model, its depth."""
     camera = Camera(width=width, height=height, fx=700, fy=700, cx=width / 2, cy=height / 2)
-    shot = sample_shot(camera)
-    return (shot.image, ray_input(camera), np.nan_to_num(shot.depth, posinf=0))[: 2 + depth]
+    rendering = sample_rendering(camera)
+    return (rendering.image, ray_input(camera), np.nan_to_num(rendering.depth, posinf=0))[
+        : 2 + depth
+    ]
 
 
 def disagreement(expected: list[Array], actual: list[Array]) -> str | None:
@@ -31,8 +33,8 @@ def disagreement(expected: list[Array], actual: list[Array]) -> str | None:
 
 def _other_depth(expected: Array, actual: Array) -> str | None:
     # The depth under the sky and the own vehicle is never used, and is free to wander.
-    solid = (np.delete(expected, np.s_[GROUND : GROUND + 1], axis=0)[SKY:] <= 0).all(axis=0)
-    error = np.quantile(np.abs(actual[0] / expected[0] - 1) * solid, 0.99)
+    has_depth = (np.delete(expected, np.s_[GROUND : GROUND + 1], axis=0)[SKY:] <= 0).all(axis=0)
+    error = np.quantile(np.abs(actual[0] / expected[0] - 1) * has_depth, 0.99)
     if error > 0.03:
         return f"its depth is off by {error:.0%}"
     differing = ((actual[SKY:] > 0) != (expected[SKY:] > 0)).mean(axis=(1, 2))
@@ -41,7 +43,8 @@ def _other_depth(expected: Array, actual: Array) -> str | None:
 
 def _other_objects(expected: Array, actual: Array) -> str | None:
     for these, those in ((expected, actual), (actual, expected)):
-        sure, others = Objects.above(these, SURE), Objects.above(those, SURE - 0.15)
+        sure = Objects.above(these, SURE)
+        others = Objects.above(those, SURE - 0.15)
         slack = 2 + 0.05 * (sure.boxes[:, 2:] - sure.boxes[:, :2]).max(axis=1, keepdims=True)
         same_box = np.abs(sure.boxes[:, None] - others.boxes).max(axis=-1) < slack
         same_distance = np.abs(others.distances / sure.distances[:, None] - 1) < 0.05

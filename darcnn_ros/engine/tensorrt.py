@@ -54,14 +54,16 @@ class LoadedPlan:
     def __init__(
         self, trt: Any, plan: bytes, inputs: Sequence[str], outputs: Sequence[str]
     ) -> None:
-        self._inputs, self._outputs = inputs, outputs
+        self._inputs = inputs
+        self._outputs = outputs
         self._gpu = cuda.call("cudaGetDevice")
         self._runtime = trt.Runtime(_logger(trt))
         self._engine = self._runtime.deserialize_cuda_engine(plan)
         self._context = None if self._engine is None else self._engine.create_execution_context()
         if self._context is None:
             raise EngineError("TensorRT cannot load the engine")
-        self._stream, self._buffers = cuda.Stream(), {}
+        self._stream = cuda.Stream()
+        self._buffers = {}
         for name in (*inputs, *outputs):
             dtype = trt.nptype(self._engine.get_tensor_dtype(name))
             self._buffers[name] = self._stream.allocate(

@@ -5,7 +5,8 @@ import numpy as np
 from darcnn_ros.arrays import Array
 
 MAX_DEPTH = 80.0
-GARG_ROWS, GARG_COLUMNS = (0.40810811, 0.99189189), (0.03594771, 0.96405229)
+GARG_ROWS = (0.40810811, 0.99189189)
+GARG_COLUMNS = (0.03594771, 0.96405229)
 
 
 def has_kitti_shape(depth: Array) -> bool:
@@ -17,11 +18,13 @@ def depth_errors(found: Array, truth: Array, *, garg_crop: bool) -> dict[str, fl
     if garg_crop:
         bounds = zip((GARG_ROWS, GARG_COLUMNS), truth.shape, strict=True)
         window = tuple(slice(int(first * side), int(last * side)) for (first, last), side in bounds)
-        found, truth = found[window], truth[window]
+        found = found[window]
+        truth = truth[window]
     labelled = (truth > 0.001) & (truth < MAX_DEPTH)
     if not labelled.any():
         return None
-    found, truth = found[labelled].clip(max=MAX_DEPTH), truth[labelled]
+    found = found[labelled].clip(max=MAX_DEPTH)
+    truth = truth[labelled]
     ratio = found / truth
     errors = {
         "abs_rel": np.abs(ratio - 1).mean(),

@@ -129,12 +129,13 @@ def evaluate(
         coco := find_coco(truth)
     ):
         layout = dataset = read_coco(coco)
-    frames, stems = {frame.stem: frame for frame in layout.frames}, split and layout.stems(split)
+    frames = {frame.stem: frame for frame in layout.frames}
+    stems = split and layout.stems(split)
     labels = {stem: frame.labels for stem, frame in frames.items() if frame.labels}
     depths = {stem: frame.depth for stem, frame in frames.items() if frame.depth}
     if not labels and not depths:
         raise InputError(
-            f"{truth}: no truth here; expected label_2/<stem>.txt, depth_2/<stem>.png or COCO's JSON"
+            f"{truth}: no truth here; expected label_2/<stem>.txt, depth_2/<stem>.png or COCO"
         )
     found_labels = first_with_files([results / "labels", results / "data", results], [".txt"])
     found_depths = files_by_stem(results / "depth", [".png"])

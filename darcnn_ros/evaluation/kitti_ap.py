@@ -60,11 +60,9 @@ class Matcher:
         usable = (
             (overlap > self.iou) & absorbing[pairs.label] & (self.scored | short)[pairs.detection]
         )
-        self.label, self.detection, self.overlap = (
-            pairs.label[usable],
-            pairs.detection[usable],
-            overlap[usable],
-        )
+        self.label = pairs.label[usable]
+        self.detection = pairs.detection[usable]
+        self.overlap = overlap[usable]
         self.is_hit = self.counted[self.label] & self.scored[self.detection]
 
     def _match(self, merit: Array, thresholds: Array) -> tuple[Array, Array]:
@@ -81,7 +79,8 @@ class Matcher:
         turn = self.pairs.rank[self.label[order]] * len(order) + choice
         by_turn = np.argsort(turn, kind="stable")
         for group in np.split(order[by_turn], np.flatnonzero(np.diff(turn[by_turn])) + 1):
-            label, detection = self.label[group], self.detection[group]
+            label = self.label[group]
+            detection = self.detection[group]
             matched[group] = wanting[label] & free[detection]
             wanting[label] &= ~matched[group]
             free[detection] &= ~matched[group]
@@ -92,7 +91,9 @@ class Matcher:
         scores = self.pairs.found.scores[self.detection]
         matched, _ = self._match(scores, np.array([-np.inf]))
         hits = np.sort(scores[matched[:, 0] & self.is_hit])[::-1]
-        thresholds, wanted, total = [], 0.0, int(self.counted.sum())
+        thresholds = []
+        wanted = 0.0
+        total = int(self.counted.sum())
         for count, score in enumerate(hits, start=1):
             if count == len(hits) or (count + 1) / total - wanted >= wanted - count / total:
                 thresholds.append(score)
@@ -107,7 +108,8 @@ class Matcher:
 
     def curves(self) -> tuple[Array, Array]:
         """Precision and orientation similarity in each recall slot."""
-        pairs, thresholds = self.pairs, self._thresholds()
+        pairs = self.pairs
+        thresholds = self._thresholds()
         hits, free = self._hits(thresholds)
         if self.space == "2d":
             free[
@@ -130,11 +132,13 @@ class Matcher:
 
 def distance_pairs(pairs: Pairs, name: str) -> tuple[Array, Array]:
     """Moderate labels, each with the best-scoring 3D detection of its class that it overlaps."""
-    truth, found = pairs.truth, pairs.found
+    truth = pairs.truth
+    found = pairs.found
     labelled = counted_labels(truth, name, LEVELS["moderate"]) & truth.has_3d
     ranged = (found.names == name.lower()) & found.has_3d
     usable = (pairs.overlaps["2d"] > 0.5) & labelled[pairs.label] & ranged[pairs.detection]
-    label, detection = pairs.label[usable], pairs.detection[usable]
+    label = pairs.label[usable]
+    detection = pairs.detection[usable]
     order = np.argsort(-found.scores[detection], kind="stable")
     best = order[np.unique(label[order], return_index=True)[1]]
     return label[best], detection[best]
@@ -153,7 +157,8 @@ def _averages(curves: list[Array]) -> dict[str, Any]:
 
 def score_class(pairs: Pairs, name: str, score_threshold: float) -> dict[str, Any]:
     """One class's figures, in percent, less those that the results cannot have."""
-    rule, ap = RULES[name], {}
+    rule = RULES[name]
+    ap = {}
     measures = [("2d", rule.iou)]
     if pairs.found.has_3d.any():
         measures += [(space, iou) for iou in (rule.iou, rule.loose_iou) for space in ("bev", "3d")]

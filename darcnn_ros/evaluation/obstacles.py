@@ -1,4 +1,4 @@
-"""How well a depth map shows obstacles and leaves the road flat. docs/evaluation.md has the rules."""
+"""How well depth shows obstacles and leaves the road level. docs/evaluation.md has the rules."""
 
 import numpy as np
 
@@ -9,8 +9,10 @@ from darcnn_ros.datasets.cityscapes import Outlines
 from darcnn_ros.evaluation.depth import MAX_DEPTH
 from darcnn_ros.scene.ground import fit_ground, measured_points
 
-OBSTACLE_HEIGHTS, OBSTACLE_RANGE = (0.4, 2.5), 30  # Metres.
-ROAD_THICKNESS, ROAD_RANGE = 0.15, 20
+OBSTACLE_HEIGHTS = (0.4, 2.5)  # All in metres.
+OBSTACLE_RANGE = 30
+ROAD_THICKNESS = 0.15
+ROAD_RANGE = 20
 UNSEEN_RATIO = 1.5
 SKY_LINE = 180 / 512  # Of a Cityscapes picture's height. Over it, twigs and wires blur the sky.
 
@@ -20,16 +22,17 @@ def obstacle_errors(found: Array, truth: Array, camera: Camera) -> dict[str, flo
     known, points = measured_points(truth, camera)
     if (road := fit_ground(points)) is None:
         return {}
-    heights, metres = road.heights(points), points[:, 2]
+    heights = road.heights(points)
+    metres = points[:, 2]
     ratios = found[known].clip(max=MAX_DEPTH) / metres
     lowest, highest = OBSTACLE_HEIGHTS
     errors = {}
     if len(these := ratios[(heights > lowest) & (heights < highest) & (metres < OBSTACLE_RANGE)]):
         errors["obstacle_abs_rel"] = np.abs(these - 1).mean()
         errors["unseen"] = ((these == 0) | (these > UNSEEN_RATIO)).mean()
-    if (flat := (np.abs(heights) < ROAD_THICKNESS) & (metres < ROAD_RANGE)).any():
-        placed = road.heights(points[flat] * ratios[flat, None])
-        errors["raised"] = ((placed > lowest) & (ratios[flat] > 0)).mean()
+    if (on_road := (np.abs(heights) < ROAD_THICKNESS) & (metres < ROAD_RANGE)).any():
+        placed = road.heights(points[on_road] * ratios[on_road, None])
+        errors["raised"] = ((placed > lowest) & (ratios[on_road] > 0)).mean()
     return {name: float(value) for name, value in errors.items()}
 
 

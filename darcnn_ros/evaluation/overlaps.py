@@ -43,23 +43,29 @@ def _footprints(labels: Labels) -> Array:
 
 
 def pair_up(truth_frames: Sequence[Labels], found_frames: Sequence[Labels]) -> Pairs:
-    touching, first = [], np.zeros(2, int)
+    touching = []
+    first = np.zeros(2, int)
     for frame in zip(truth_frames, found_frames, strict=True):
         touching.append(np.argwhere(_may_touch(*frame)) + first)
         first += [len(side.names) for side in frame]
     i, j = np.concatenate(touching).T
-    truth, found = join_labels(truth_frames), join_labels(found_frames)
-    a, b = truth.boxes[i], found.boxes[j]
-    shared, area_a, area_b = shared_area(a, b), shared_area(a, a), shared_area(b, b)
+    truth = join_labels(truth_frames)
+    found = join_labels(found_frames)
+    a = truth.boxes[i]
+    b = found.boxes[j]
+    shared = shared_area(a, b)
+    area_a = shared_area(a, a)
+    area_b = shared_area(b, b)
 
-    solid = truth.has_3d[i] & found.has_3d[j]
+    both_3d = truth.has_3d[i] & found.has_3d[j]
     ground = np.zeros(len(i))
     # On a grid of a micrometre: exact arithmetic can fail on edges that all but coincide.
     meeting = shapely.intersection(
-        _footprints(truth)[i[solid]], _footprints(found)[j[solid]], grid_size=1e-6
+        _footprints(truth)[i[both_3d]], _footprints(found)[j[both_3d]], grid_size=1e-6
     )
-    ground[solid] = shapely.area(meeting)
-    size_a, size_b = truth.sizes[i], found.sizes[j]
+    ground[both_3d] = shapely.area(meeting)
+    size_a = truth.sizes[i]
+    size_b = found.sizes[j]
     mean_height = (size_a[:, 2] + size_b[:, 2]) / 2
     height = mean_height - np.abs(truth.centres[i, 1] - found.centres[j, 1])
     volume = ground * np.minimum(height, np.minimum(size_a[:, 2], size_b[:, 2])).clip(min=0)

@@ -17,11 +17,14 @@ def match_boxes(boxes: Array, labels: Array, least: Array) -> Array:
 
     The boxes come best first, and each takes the free label that it overlaps most.
     """
-    hits, free = np.zeros((len(boxes), len(least))), np.ones((len(labels), len(least)), bool)
+    hits = np.zeros((len(boxes), len(least)))
+    free = np.ones((len(labels), len(least)), bool)
     for row, overlaps in enumerate(box_iou(boxes, labels) if len(labels) else ()):
         offered = overlaps[:, None] * free
-        best, taken = offered.argmax(axis=0), offered.max(axis=0) >= least
-        hits[row], free[best[taken], taken] = overlaps[best] * taken, False
+        best = offered.argmax(axis=0)
+        taken = offered.max(axis=0) >= least
+        hits[row] = overlaps[best] * taken
+        free[best[taken], taken] = False
     return hits
 
 

@@ -39,7 +39,8 @@ MATCH, TOUCH = 0.5, 0.3  # IoU
 
 def are_road_users(truth: Sequence[Labels], found: Sequence[Labels]) -> bool:
     """Whether the results are in our classes, and the labels in those data sets' words."""
-    theirs, labelled = set(TO_OUR_CLASSES.renames) | {PARKED_BICYCLE}, set(labelled_classes(truth))
+    theirs = set(TO_OUR_CLASSES.renames) | {PARKED_BICYCLE}
+    labelled = set(labelled_classes(truth))
     understood = bool(labelled & theirs) and labelled <= theirs | OUR_CLASSES
     return understood and set(labelled_classes(found)) <= OUR_CLASSES
 
@@ -87,7 +88,8 @@ def score_road_users(
     truth: Sequence[Labels], found: Sequence[Labels], heights: Sequence[int], score: float
 ) -> dict[str, Any]:
     """Figures in percent. `truth` is in our classes, and `heights` are the images'."""
-    frames, classes = list(zip(truth, found, heights, strict=True)), {}
+    frames = list(zip(truth, found, heights, strict=True))
+    classes = {}
     for group in GROUPS:
         *columns, counts = zip(*(_match(*frame, group) for frame in frames), strict=True)
         if count := sum(counts):

@@ -23,7 +23,8 @@ class Skipped:
     """Counts bad frames and logs why. A cause that frame after frame shares is logged once."""
 
     def __init__(self) -> None:
-        self.count, self._latest = 0, ""
+        self.count = 0
+        self._latest = ""
 
     def add(self, error: InputError) -> None:
         self.count += 1

@@ -36,7 +36,8 @@ def _qos(topic: str) -> Qos:
 def write_bag(recording: Iterable[tuple[int, list[Record]]], out: Path) -> int:
     """Returns the number of frames. `out` appears only when it is whole, and not for none."""
     out.parent.mkdir(parents=True, exist_ok=True)
-    frames, connections = 0, {}
+    frames = 0
+    connections = {}
     with tempfile.TemporaryDirectory(prefix=".partial", dir=out.parent) as folder:
         partial = Path(folder, out.name)
         # Humble cannot parse version 9's QoS, and has MCAP only as an extra package.

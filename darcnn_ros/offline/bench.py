@@ -14,7 +14,7 @@ from darcnn_ros.perceiver import Perceiver, uncalibrated
 from darcnn_ros.scene.types import Scene
 from darcnn_ros.sources import Frame, SourceOptions, open_source
 from darcnn_ros.synthetic.drive import CAMERA
-from darcnn_ros.synthetic.render import sample_image, sample_shot
+from darcnn_ros.synthetic.render import sample_image, sample_rendering
 
 WARM_UP = 5
 
@@ -40,9 +40,10 @@ def peak_megabytes() -> float:
 
 def time_stages(perceiver: Perceiver, frame: Frame, count: int) -> tuple[dict[str, Array], Scene]:
     """Each stage's milliseconds in each of `count` runs, and what the frame holds."""
-    timings, depth = [], None
+    timings = []
+    depth = None
     if perceiver.model.needs_depth:  # Its values make no difference to the time.
-        depth = sample_shot(uncalibrated(frame.image)).depth
+        depth = sample_rendering(uncalibrated(frame.image)).depth
     for _ in range(WARM_UP + count):
         began = time.perf_counter()
         scene = perceiver.perceive(frame.image, frame.camera, depth=depth)

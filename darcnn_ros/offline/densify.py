@@ -80,7 +80,8 @@ def densify_frame(frame: FrameFiles) -> Array:
     if frame.right_image is None or frame.calibration is None:
         lacking = "right image" if frame.calibration else "calibration"
         raise InputError(f"{frame.image}: has no {lacking}")
-    left, right = read_image(frame.image), read_image(frame.right_image)
+    left = read_image(frame.image)
+    right = read_image(frame.right_image)
     if left.shape != right.shape:
         raise InputError(f"{frame.right_image}: not the size of {frame.image}")
     calibration = Calibration(frame.calibration)

@@ -37,10 +37,13 @@ class _Writer(ExitStack):
         self._ranked_from = (
             perceiver.score if perceiver.score < perceiver.model.score_threshold else None
         )
-        self._out, self._source, self._overlay = out, source, overlay
+        self._out = out
+        self._source = source
+        self._overlay = overlay
         self._video: tuple[cv2.VideoWriter, tuple[int, int]] | None = None
         self._tracks: TextIO | None = None
-        self._tracker, self._count = Tracker(), 0
+        self._tracker = Tracker()
+        self._count = 0
 
     def write_frame(self, frame: Frame, seen: Future[Scene]) -> None:
         scene = seen.result()
@@ -54,7 +57,8 @@ class _Writer(ExitStack):
             write_depth(self._out / "depth" / f"{frame.stem}.png", scene.depth)
 
     def write_sequence(self, frame: Frame, seen: Future[Scene]) -> None:
-        scene, rate = seen.result(), self._source.rate
+        scene = seen.result()
+        rate = self._source.rate
         if rate is not None and self._detects:
             scene = self._tracker.update(scene, frame.stamp, frame.camera, frame.pose)
             self._add_tracks(frame, scene)
@@ -75,10 +79,8 @@ class _Writer(ExitStack):
 
     def _add_to_video(self, picture: Array, rate: float) -> None:
         if self._video is None:
-            path, size = (
-                self._out / "overlay.mp4",
-                (picture.shape[1] // 2 * 2, picture.shape[0] // 2 * 2),
-            )
+            path = self._out / "overlay.mp4"
+            size = (picture.shape[1] // 2 * 2, picture.shape[0] // 2 * 2)
             partial = self.enter_context(atomic(path))
             video = cv2.VideoWriter(
                 str(partial.absolute()), cv2.VideoWriter.fourcc(*"mp4v"), round(rate, 2), size
@@ -94,7 +96,11 @@ class _Writer(ExitStack):
 
 def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: bool = True) -> int:
     """Returns how many frames had to be skipped. Each cause has been logged."""
-    skipped, done, objects, explained, began = Skipped(), 0, 0, "", time.perf_counter()
+    skipped = Skipped()
+    done = 0
+    objects = 0
+    explained = ""
+    began = time.perf_counter()
     pending: deque[tuple[Future[Scene], Future[None], Future[None]]] = deque()
 
     def finish(leaving: int) -> None:
@@ -104,7 +110,8 @@ def write_results(perceiver: Perceiver, source: Source, out: Path, *, overlay: b
             for writing in written:
                 writing.result()
             began = began if done else time.perf_counter()  # The first frame loads the engine.
-            done, objects = done + 1, objects + len(seen.result().detections)
+            done = done + 1
+            objects = objects + len(seen.result().detections)
 
     with (
         _Writer(out, source, overlay, perceiver) as writer,

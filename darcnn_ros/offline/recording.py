@@ -19,13 +19,11 @@ from darcnn_ros.io.progress import Skipped
 from darcnn_ros.sources import Frame, Source
 
 TYPES = get_typestore(Stores.ROS2_HUMBLE)  # These messages are the same in later releases.
-IMAGE, INFO, POINTS, TF, TF_STATIC = (
-    "/camera/image_raw",
-    "/camera/camera_info",
-    "/velodyne_points",
-    "/tf",
-    "/tf_static",
-)
+IMAGE = "/camera/image_raw"
+INFO = "/camera/camera_info"
+POINTS = "/velodyne_points"
+TF = "/tf"
+TF_STATIC = "/tf_static"
 OPTICAL_FRAME = "camera_optical"
 _OPTICAL_TO_BODY = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
 _IMU_TO_BASE = np.eye(4) + np.outer([0, 0, IMU_HEIGHT, 0], [0, 0, 0, 1])
@@ -95,7 +93,8 @@ def _cloud(stamp: int, scan: Array) -> Record:
 
 
 def _camera(frame: Frame) -> list[Record]:
-    header, (height, width, _) = _header(frame.stamp, OPTICAL_FRAME), frame.image.shape
+    header = _header(frame.stamp, OPTICAL_FRAME)
+    height, width, _ = frame.image.shape
     image = _record(
         IMAGE,
         "sensor_msgs/Image",
@@ -138,7 +137,8 @@ def record(path: Path, source: Source, skipped: Skipped) -> Iterator[tuple[int, 
     if layout and layout.is_sequence and (calibration := layout.frames[0].calibration):
         try:
             links |= _mounting(Calibration(calibration))
-            scans, poses = {frame.stem: frame.lidar for frame in layout.frames}, read_poses(layout)
+            scans = {frame.stem: frame.lidar for frame in layout.frames}
+            poses = read_poses(layout)
         except InputError as error:
             skipped.add(InputError(f"{error}; going on with the camera alone"))
     for frame in source.frames:

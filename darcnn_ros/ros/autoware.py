@@ -23,7 +23,8 @@ UNKNOWN_SPIN = 1.0  # rad/s. Turning is not measured.
 
 def _twist(track: Track, box: Box3D) -> TwistWithCovariance:
     """Autoware takes it in the object's own frame."""
-    axes, covariance = box.pose()[:3, :3], np.eye(6) * UNKNOWN_SPIN**2
+    axes = box.pose()[:3, :3]
+    covariance = np.eye(6) * UNKNOWN_SPIN**2
     covariance[:3, :3] = axes.T @ np.asarray(track.velocity_covariance) @ axes
     linear = vector((np.array(track.velocity) @ axes).tolist())
     return TwistWithCovariance(twist=Twist(linear=linear), covariance=covariance.ravel())
@@ -42,9 +43,10 @@ def _classification(detection: Detection) -> list[ObjectClassification]:
 
 
 def objects(scene: Scene, header: Header, camera_to_base: Array) -> DetectedObjects:
-    message, solids = DetectedObjects(header=header), scene.solids()
-    poses = box_poses([box for _, box in solids], camera_to_base)
-    for (detection, box), pose in zip(solids, poses, strict=True):
+    message = DetectedObjects(header=header)
+    located = scene.with_3d_boxes()
+    poses = box_poses([box for _, box in located], camera_to_base)
+    for (detection, box), pose in zip(located, poses, strict=True):
         kinematics = DetectedObjectKinematics(
             pose_with_covariance=pose,
             has_position_covariance=True,

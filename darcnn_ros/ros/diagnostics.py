@@ -15,7 +15,7 @@ from darcnn_ros.errors import describe
 
 WARN, ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 REPEAT_SECONDS = 10  # Before the log says the same thing again.
-PATIENCE = 2.0  # Seconds without images, or on one frame, before that is a fault.
+TIMEOUT = 2.0  # Seconds without images, or on one frame, before that is a fault.
 
 
 def log_to(node: Node, log: logging.Logger) -> None:
@@ -36,7 +36,8 @@ class Health:
     """Faults by subject. Any thread may report; `publish` runs on a timer."""
 
     def __init__(self, node: Node) -> None:
-        self._node, self._lock = node, threading.Lock()
+        self._node = node
+        self._lock = threading.Lock()
         self._publisher = node.create_publisher(DiagnosticArray, "/diagnostics", 5)
         self._faults: dict[str, tuple[bytes, str]] = {}
         self._unpublished: dict[str, tuple[bytes, str]] = {}  # So that a passing fault shows once.
@@ -72,7 +73,8 @@ class Health:
 
     def reset(self) -> None:
         with self._lock:
-            self._faults, self._unpublished = {}, {}
+            self._faults = {}
+            self._unpublished = {}
 
     @contextmanager
     def watching(self, subject: str, consequence: str, level: bytes = WARN) -> Iterator[None]:
@@ -87,9 +89,12 @@ class Health:
     def publish(self, facts: Mapping[str, str]) -> None:
         with self._lock:
             faults = sorted((self._unpublished | self._faults).values(), reverse=True)
-            (then, before), (now, totals) = self._before, (time.monotonic(), self._totals.copy())
-            times, self._times = self._times, {}
-            self._unpublished, self._before = {}, (now, totals)
+            then, before = self._before
+            now, totals = (time.monotonic(), self._totals.copy())
+            times = self._times
+            self._times = {}
+            self._unpublished = {}
+            self._before = (now, totals)
         rates = {
             f"{event} Hz": f"{(totals[event] - before[event]) / (now - then):.1f}"
             for event in ("input", "output")

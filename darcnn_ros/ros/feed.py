@@ -16,14 +16,14 @@ from darcnn_ros.camera.calibration import CalibrationFile, is_rectified
 from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr, to_intrinsics
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.errors import InputError, naming
-from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
+from darcnn_ros.ros.diagnostics import ERROR, TIMEOUT, WARN, Health
 from darcnn_ros.ros.pairing import Pairing
 from darcnn_ros.ros.subscription import Follower
 
 INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
 
 
-class Shot(NamedTuple):
+class DecodedFrame(NamedTuple):
     header: Header
     image: Array
     camera: Camera | None
@@ -48,10 +48,12 @@ class Feed:
         depth_slop: float | None,
     ) -> None:
         """`depth_slop` is None for a model that takes no depth."""
-        image, info = node.resolve_topic_name("image"), node.resolve_topic_name("camera_info")
+        image = node.resolve_topic_name("image")
+        info = node.resolve_topic_name("camera_info")
         if info == node.resolve_topic_name("camera_info", only_expand=True):
             info = info_topic(image)
-        self.topic, self._health = image, health
+        self.topic = image
+        self._health = health
         self._rectified = is_rectified(image) if image_kind == "auto" else image_kind == "rectified"
         self._file = (
             CalibrationFile(Path(calibration).expanduser(), image, rectified=self._rectified)
@@ -77,13 +79,13 @@ class Feed:
                 self._infos.follow()
         if self._pairing:
             self._pairing.follow()
-        cause = f"nothing has come on {self.topic} for over {PATIENCE:g} s"
+        cause = f"nothing has come on {self.topic} for over {TIMEOUT:g} s"
         try:
             self._images.follow()
         except InputError as error:
             cause = str(error)
         self._last_image = self._last_image or time.monotonic()
-        if time.monotonic() - self._last_image > PATIENCE:
+        if time.monotonic() - self._last_image > TIMEOUT:
             self._health.clear("picture", "stamp", "camera", "frame")  # Of frames long gone.
             self._health.fault("input", ERROR, f"No images: {cause}")
         else:
@@ -95,7 +97,8 @@ class Feed:
         if self._pairing:
             self._pairing.stop()
         with self._arrival:
-            self._waiting, self._last_image = None, None
+            self._waiting = None
+            self._last_image = None
             self._recent_infos.clear()
 
     def _on_info(self, info: CameraInfo) -> None:
@@ -122,10 +125,11 @@ class Feed:
         """The newest frame; None if none comes in time."""
         with self._arrival:
             self._arrival.wait_for(lambda: self._waiting, timeout)
-            taken, self._waiting = self._waiting, None
+            taken = self._waiting
+            self._waiting = None
         return taken
 
-    def decode(self, arrival: Arrival) -> Shot:
+    def decode(self, arrival: Arrival) -> DecodedFrame:
         message = arrival.image
         with naming(self.topic):
             image = to_bgr(message)
@@ -136,15 +140,15 @@ class Feed:
             depth = self._pairing.decode(arrival.depth, message.header.frame_id, image)
         with self._health.watching("camera", "2D boxes only"):
             camera = self._camera(message.header, (image.shape[1], image.shape[0]))
-        return Shot(message.header, image, camera, depth)
+        return DecodedFrame(message.header, image, camera, depth)
 
     def _must_change(self, what: str, value: object) -> None:
         before, since = self._unchanged.get(what, (None, 0))
         if value != before:
             self._unchanged[what] = (value, time.monotonic())
             self._health.clear(what)
-        elif time.monotonic() - since > PATIENCE:
-            cause = f"its {what} has not changed for over {PATIENCE:g} s"
+        elif time.monotonic() - since > TIMEOUT:
+            cause = f"its {what} has not changed for over {TIMEOUT:g} s"
             self._health.fault(what, WARN, f"{self.topic}: the camera seems frozen: {cause}")
 
     def _camera(self, header: Header, size: tuple[int, int]) -> Camera:
@@ -156,7 +160,8 @@ class Feed:
 
         with self._arrival, naming(self._infos.topic):
             # Another size may be another crop of the sensor, which the last CameraInfo would miss.
-            wait, self._size = INFO_WAIT * (size != self._size), size
+            wait = INFO_WAIT * (size != self._size)
+            self._size = size
             info = self._arrival.wait_for(its_own, wait) or next(iter(self._recent_infos), None)
             if info is None:
                 raise InputError("no CameraInfo has come")

@@ -28,7 +28,7 @@ def _text(detection: Detection) -> str:
 def markers(scene: Scene, header: Header) -> MarkerArray:
     """Edges, a caption and a second's travel for each object. The first clears the last frame's."""
     drawn = [Marker(header=header, action=Marker.DELETEALL)]
-    for index, (detection, box) in enumerate(scene.solids()):
+    for index, (detection, box) in enumerate(scene.with_3d_boxes()):
         blue, green, red = (value / 255 for value in class_colour(detection.label))
         colour = ColorRGBA(r=red, g=green, b=blue, a=FAINT if detection.doubtful else 1.0)
         shared = {"header": header, "id": index, "color": colour, "lifetime": LIFETIME}

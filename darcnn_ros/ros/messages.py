@@ -24,7 +24,7 @@ from vision_msgs.msg import (
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.messages import info_fields
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.scene.types import ANGLE_SIGMA, Box3D, Detection, Scene, covariances
+from darcnn_ros.scene.types import ANGLE_SIGMA, Box3D, Detection, Scene, covariances, poses
 
 
 def _holding(values: Array, message: Any) -> Any:
@@ -55,13 +55,9 @@ def box_poses(
         return []
     transform = np.eye(4) if camera_to_frame is None else camera_to_frame
     turn = transform[:3, :3]
-    centres = np.array([box.center for box in boxes]) @ turn.T + transform[:3, 3]
-    # A quarter turn about x, which stands the box upright, and then its yaw about y.
-    halves = np.array([box.yaw for box in boxes]) / 2
-    cos, sin = np.cos(halves), np.sin(halves)
-    quaternions = np.column_stack([cos, sin, -sin, cos]) * np.sqrt(0.5)
-    if camera_to_frame is not None:
-        quaternions = (Rotation.from_matrix(turn) * Rotation.from_quat(quaternions)).as_quat()
+    placed = transform @ poses(boxes)
+    centres = placed[:, :3, 3]
+    quaternions = Rotation.from_matrix(placed[:, :3, :3]).as_quat()
     spreads = np.tile(np.eye(6) * ANGLE_SIGMA**2, (len(boxes), 1, 1))
     spreads[:, :3, :3] = turn @ covariances(boxes) @ turn.T
     return [
@@ -92,19 +88,23 @@ def _results(detection: Detection, pose: PoseWithCovariance) -> list[ObjectHypot
 
 
 def detections_2d(scene: Scene, header: Header) -> Detection2DArray:
-    message, nowhere = Detection2DArray(header=header), PoseWithCovariance()
+    message = Detection2DArray(header=header)
+    nowhere = PoseWithCovariance()
     for detection in scene.detections:
         left, top, right, bottom = detection.box
         entry = Detection2D(header=header, results=_results(detection, nowhere), id=_id(detection))
-        entry.bbox.center.position.x, entry.bbox.size_x = (left + right) / 2, right - left
-        entry.bbox.center.position.y, entry.bbox.size_y = (top + bottom) / 2, bottom - top
+        entry.bbox.center.position.x = (left + right) / 2
+        entry.bbox.size_x = right - left
+        entry.bbox.center.position.y = (top + bottom) / 2
+        entry.bbox.size_y = bottom - top
         message.detections.append(entry)
     return message
 
 
 def detections_3d(scene: Scene, header: Header) -> Detection3DArray:
-    message, solids = Detection3DArray(header=header), scene.solids()
-    for (detection, box), pose in zip(solids, box_poses([box for _, box in solids]), strict=True):
+    message = Detection3DArray(header=header)
+    located = scene.with_3d_boxes()
+    for (detection, box), pose in zip(located, box_poses([box for _, box in located]), strict=True):
         bbox = BoundingBox3D(center=pose.pose, size=box_size(box))
         message.detections.append(
             Detection3D(
@@ -122,7 +122,8 @@ def tracks(scene: Scene, header: Header, camera_to_frame: Array | None) -> Multi
     message = MultiDOFJointState(header=header)
     for detection, placed in zip(moving, box_poses(boxes, camera_to_frame), strict=True):
         assert detection.track is not None
-        at, velocity = placed.pose.position, turn @ np.array(detection.track.velocity)
+        at = placed.pose.position
+        velocity = turn @ np.array(detection.track.velocity)
         message.joint_names.append(_id(detection))
         message.transforms.append(
             Transform(translation=vector((at.x, at.y, at.z)), rotation=placed.pose.orientation)

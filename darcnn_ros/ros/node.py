@@ -35,7 +35,8 @@ class Detector(LifecycleNode):
         self._pipeline: Pipeline | None = None  # While active.
         self._failure = ""  # Why the last attempt to configure failed.
         parameters.declare(self, configured=lambda: self._parts is not None)
-        self._health, self._lookup = Health(self), lookup or tf_lookup(self)
+        self._health = Health(self)
+        self._lookup = lookup or tf_lookup(self)
         self._refuse_impossible_transitions()
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # Simulated time may never start.
         self.create_timer(0.1, lambda: self._pipeline and self._pipeline.check(), clock=steady)
@@ -46,7 +47,10 @@ class Detector(LifecycleNode):
             self.trigger_activate()
 
     def _refuse_impossible_transitions(self) -> None:
-        """rclpy lets a request for one by its id, such as a second `activate`, end the process."""
+        """rclpy lets a request for one by its id, such as a second `activate`, end the process.
+
+        It has no public way to its service or its state, hence the private names here.
+        """
         service = self._service_change_state
         change = service.callback
 

@@ -12,7 +12,7 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.camera.depth_input import check_depth
 from darcnn_ros.camera.messages import stamp_ns, to_metres
 from darcnn_ros.errors import InputError, naming
-from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
+from darcnn_ros.ros.diagnostics import ERROR, TIMEOUT, WARN, Health
 from darcnn_ros.ros.subscription import Follower
 
 WAITING = 15  # Of each kind. Half a second at 30 Hz, which stereo or another detector may take.
@@ -24,8 +24,10 @@ class Pairing:
     def __init__(
         self, node: Node, health: Health, slop: float, paired: Callable[[Any, Any, float], None]
     ) -> None:
-        self.topic, self._health = node.resolve_topic_name("depth"), health
-        self._slop, self._paired = slop, paired
+        self.topic = node.resolve_topic_name("depth")
+        self._health = health
+        self._slop = slop
+        self._paired = paired
         self._follower = Follower(node, self.topic, (Image,), self._on_depth)
         self._images: deque[Any] = deque(maxlen=WAITING)
         self._depths: deque[Any] = deque(maxlen=WAITING)
@@ -33,8 +35,9 @@ class Pairing:
         self._unpaired_since: float | None = None
 
     def follow(self) -> None:
-        now, cause = time.monotonic(), f"nothing has come on {self.topic} for over {PATIENCE:g} s"
-        if self._images and self._depths and now - self._last_depth < PATIENCE:
+        now = time.monotonic()
+        cause = f"nothing has come on {self.topic} for over {TIMEOUT:g} s"
+        if self._images and self._depths and now - self._last_depth < TIMEOUT:
             late = (stamp_ns(self._images[-1]) - stamp_ns(self._depths[-1])) / 1e9
             cause = (
                 f"no stamp on {self.topic} is within depth_slop ({self._slop:g} s) of an image's; "
@@ -44,7 +47,7 @@ class Pairing:
             self._follower.follow()
         except InputError as error:
             cause = str(error)
-        if self._unpaired_since and self._last_image - self._unpaired_since > PATIENCE:
+        if self._unpaired_since and self._last_image - self._unpaired_since > TIMEOUT:
             self._health.fault("depth", ERROR, f"No depth, which this model needs: {cause}")
         else:
             self._health.clear("depth")

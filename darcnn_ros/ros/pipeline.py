@@ -6,14 +6,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from darcnn_ros.perceiver import Perceiver, uncalibrated
-from darcnn_ros.ros.diagnostics import ERROR, PATIENCE, WARN, Health
-from darcnn_ros.ros.feed import Arrival, Feed, Shot
+from darcnn_ros.ros.diagnostics import ERROR, TIMEOUT, WARN, Health
+from darcnn_ros.ros.feed import Arrival, DecodedFrame, Feed
 from darcnn_ros.ros.publishers import Outputs
 from darcnn_ros.scene.types import Scene
 
 THREAD = "darcnn-perceive"
 _BUILDING = (WARN, "An engine is being built. That happens once, and takes minutes on a Jetson")
-_HUNG = (ERROR, f"One frame has taken over {PATIENCE:g} s")
+_HUNG = (ERROR, f"One frame has taken over {TIMEOUT:g} s")
 
 
 class Pipeline:
@@ -25,9 +25,13 @@ class Pipeline:
         health: Health,
         score: Callable[[], float],
     ) -> None:
-        self._feed, self._perceiver, self._outputs = feed, perceiver, outputs
-        self._health, self._score = health, score
-        self._running, self._sending = True, threading.Lock()
+        self._feed = feed
+        self._perceiver = perceiver
+        self._outputs = outputs
+        self._health = health
+        self._score = score
+        self._running = True
+        self._sending = threading.Lock()
         # The fault that the worker's task is if it lasts, and when it began.
         self._busy: tuple[tuple[bytes, str], float] | None = None
         self._worker = threading.Thread(target=self._work, name=THREAD, daemon=True)
@@ -38,13 +42,13 @@ class Pipeline:
         with self._sending:
             self._running = False
         self._feed.stop()
-        self._worker.join(PATIENCE)
+        self._worker.join(TIMEOUT)
 
     def check(self) -> None:
         """Call this often, from the executor."""
         self._feed.follow()
         busy = self._busy
-        if busy and time.monotonic() - busy[1] > PATIENCE:
+        if busy and time.monotonic() - busy[1] > TIMEOUT:
             self._health.fault("busy", *busy[0])
         else:
             self._health.clear("busy")
@@ -62,27 +66,27 @@ class Pipeline:
                         sent = sender.submit(self._send, *seen, taken.time)
                 self._busy = None
 
-    def _perceive(self, arrival: Arrival) -> tuple[Shot, Scene] | None:
+    def _perceive(self, arrival: Arrival) -> tuple[DecodedFrame, Scene] | None:
         """None for a frame that went stale while its engine was built."""
         began = time.monotonic()
-        shot = self._feed.decode(arrival)
+        frame = self._feed.decode(arrival)
         converted = time.monotonic()
         self._busy = (_BUILDING, converted)
-        self._perceiver.prepare(shot.camera or uncalibrated(shot.image))
-        if time.monotonic() - converted > PATIENCE:
+        self._perceiver.prepare(frame.camera or uncalibrated(frame.image))
+        if time.monotonic() - converted > TIMEOUT:
             self._health.count("dropped")
             return None
         self._busy = (_HUNG, time.monotonic())
         self._perceiver.score = self._score()
-        scene = self._perceiver.perceive(shot.image, shot.camera, depth=shot.depth)
+        scene = self._perceiver.perceive(frame.image, frame.camera, depth=frame.depth)
         self._health.time({"convert": 1000 * (converted - began), **self._perceiver.stage_ms})
-        return shot, scene
+        return frame, scene
 
-    def _send(self, shot: Shot, scene: Scene, arrived: float) -> None:
+    def _send(self, frame: DecodedFrame, scene: Scene, arrived: float) -> None:
         with self._sending, self._health.watching("output", "not all is published", ERROR):
             if self._running:
                 began = time.monotonic()
-                self._outputs.publish(scene, shot)
+                self._outputs.publish(scene, frame)
                 now = time.monotonic()
                 self._health.time(
                     {"publish": 1000 * (now - began), "delay": 1000 * (now - arrived)}

@@ -102,7 +102,9 @@ def play(
     camera_info: str | None,
 ) -> int:
     """Returns how many frames had to be skipped."""
-    skipped, previous, due = Skipped(), None, 0.0
+    skipped = Skipped()
+    previous = None
+    due = 0.0
     with ros_running() as stop:
         player = _Player({IMAGE: image, INFO: camera_info or info_topic(image)}, clock)
         while not stop.is_set():
@@ -112,7 +114,8 @@ def play(
                 if previous is None:
                     player.announce(records, stop, wait=wait)
                 pause = min(max(0, stamp - (previous or stamp)) / 1e9, LONGEST_PAUSE) / rate
-                due, previous = max(due + pause, time.monotonic()), stamp
+                due = max(due + pause, time.monotonic())
+                previous = stamp
                 if stop.wait(due - time.monotonic()):
                     break
                 player.send(stamp, records)

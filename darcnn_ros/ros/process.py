@@ -12,7 +12,8 @@ from rclpy.signals import SignalHandlerOptions
 @contextmanager
 def ros_running() -> Iterator[threading.Event]:
     """Yields an event that SIGINT and SIGTERM set, however often they come: launch sends two."""
-    stop, endings = threading.Event(), (signal.SIGINT, signal.SIGTERM)
+    stop = threading.Event()
+    endings = (signal.SIGINT, signal.SIGTERM)
 
     def on_signal(*_: object) -> None:
         for ending in endings:

@@ -17,7 +17,7 @@ from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError
 from darcnn_ros.ros import messages
 from darcnn_ros.ros.diagnostics import WARN, Health
-from darcnn_ros.ros.feed import Shot
+from darcnn_ros.ros.feed import DecodedFrame
 from darcnn_ros.ros.markers import markers
 from darcnn_ros.ros.transforms import Lookup
 from darcnn_ros.scene.draw import draw_boxes
@@ -41,7 +41,9 @@ _TOPICS = {
 
 class Outputs:
     def __init__(self, node: Node, health: Health, lookup: Lookup, model: ModelFile) -> None:
-        self._node, self._health, self._lookup = node, health, lookup
+        self._node = node
+        self._health = health
+        self._lookup = lookup
         self._detects = "objects" in model.outputs
         self._in_3d = self._detects and model.classes != model.flat_classes
         kinds = dict(_TOPICS)
@@ -55,7 +57,8 @@ class Outputs:
             name: node.create_publisher(kind, f"~/{name}", QUEUE, event_callbacks=no_events)
             for name, kind in kinds.items()
         }
-        self._tracker, self._had_pose = Tracker(), False
+        self._tracker = Tracker()
+        self._had_pose = False
         self.velocities = RELATIVE  # What they are measured against, in words.
 
     def close(self) -> None:
@@ -81,7 +84,8 @@ class Outputs:
             if self._had_pose:
                 self._health.fault("pose", WARN, f"{error}; velocities are {RELATIVE}")
             return None
-        self.velocities, self._had_pose = f"over the ground ({odom})", True
+        self.velocities = f"over the ground ({odom})"
+        self._had_pose = True
         self._health.clear("pose")
         return pose
 
@@ -95,11 +99,11 @@ class Outputs:
         base = self._setting("base_frame")
         return objects(scene, Header(stamp=header.stamp, frame_id=base), self._lookup(base, header))
 
-    def publish(self, untracked: Scene, shot: Shot) -> None:
+    def publish(self, untracked: Scene, frame: DecodedFrame) -> None:
         """What is not known stays silent: an empty array would mean a free road."""
-        header, image, camera, _ = shot
+        header, image, camera, _ = frame
         pose = self._pose(header) if camera else None
-        scene = self._tracker.update(untracked, stamp_ns(shot), camera, pose)
+        scene = self._tracker.update(untracked, stamp_ns(frame), camera, pose)
         if self._detects:
             self._send("detections", lambda: messages.detections_2d(scene, header))
         if camera is not None and self._in_3d:
@@ -117,5 +121,5 @@ class Outputs:
             )
         self._send("markers", lambda: markers(scene, header))
         self._send("overlay", lambda: messages.image(draw_boxes(image, scene, camera), header))
-        if stamp := stamp_ns(shot):
+        if stamp := stamp_ns(frame):
             self._health.time({"age": (self._node.get_clock().now().nanoseconds - stamp) / 1e6})

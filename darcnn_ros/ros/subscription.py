@@ -19,7 +19,9 @@ class Follower:
     def __init__(
         self, node: Node, topic: str, kinds: Sequence[type], callback: Callable[[Any], None]
     ) -> None:
-        self.topic, self._node, self._callback = topic, node, callback
+        self.topic = topic
+        self._node = node
+        self._callback = callback
         self._kinds = {f"sensor_msgs/msg/{kind.__name__}": kind for kind in kinds}
         self._terms: tuple[str, bool, bool] | None = None
         self._subscription: Any = None

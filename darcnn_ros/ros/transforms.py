@@ -28,7 +28,8 @@ def tf_lookup(node: Node) -> Lookup:
         return _no_tf
     import tf2_ros
 
-    listener, latest = tf2_ros.TransformListener(tf2_ros.Buffer(), node), 0
+    listener = tf2_ros.TransformListener(tf2_ros.Buffer(), node)
+    latest = 0
 
     def find(target: str, source: str, stamp: Time) -> Any:
         deadline = time.monotonic() + LAG
@@ -52,7 +53,8 @@ def tf_lookup(node: Node) -> Lookup:
             raise InputError(
                 f"no transform from '{header.frame_id}' to '{target}': {first_line(error)}"
             ) from error
-        turn, shift = found.transform.rotation, found.transform.translation
+        turn = found.transform.rotation
+        shift = found.transform.translation
         matrix = np.eye(4)
         matrix[:3, :3] = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
         matrix[:3, 3] = shift.x, shift.y, shift.z

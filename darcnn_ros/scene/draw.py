@@ -15,7 +15,9 @@ from darcnn_ros.scene.types import BOX_EDGES, Box3D, Detection, Scene, box_corne
 NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
 MAP_RANGE = 60.0
 MAX_SIDE = 1280  # Of an overlay's image. Larger ones are shrunk.
-_SKY, _UNKNOWN, _BACKGROUND = (235, 215, 190), (0, 0, 0), (32, 28, 26)
+_SKY = (235, 215, 190)
+_UNKNOWN = (0, 0, 0)
+_BACKGROUND = (32, 28, 26)
 _CLASS_COLOURS = {
     "car": (80, 220, 60),
     "van": (255, 200, 40),
@@ -31,7 +33,8 @@ Colour = tuple[int, int, int]
 
 def class_colour(label: str) -> Colour:
     """BGR, the same in every picture and marker."""
-    name, palette = label.lower(), list(_CLASS_COLOURS.values())
+    name = label.lower()
+    palette = list(_CLASS_COLOURS.values())
     return _CLASS_COLOURS.get(name) or palette[zlib.crc32(name.encode()) % len(palette)]
 
 
@@ -45,7 +48,8 @@ def _depth_palette() -> Array:
     palette = cv2.applyColorMap(np.arange(255, -1, -1, dtype=np.uint8), cv2.COLORMAP_TURBO).reshape(
         256, 1, 3
     )
-    palette[0], palette[255] = _UNKNOWN, _SKY
+    palette[0] = _UNKNOWN
+    palette[255] = _SKY
     return palette
 
 
@@ -68,7 +72,7 @@ def _lines(picture: Array, lines: Array, colour: Colour, thickness: int = 1) -> 
     cv2.polylines(picture, list(fixed), False, colour, thickness, cv2.LINE_AA, shift=4)
 
 
-def _solid_lines(corners: Array, camera: Camera) -> list[Array]:
+def _edge_lines(corners: Array, camera: Camera) -> list[Array]:
     """For each box of (N, 8, 3) corners, the (pieces, 2, 2) pixels of its edges."""
     edges = corners[:, np.array(BOX_EDGES)]
     # In short pieces, where a lens bends them or some pass beside or behind the camera.
@@ -93,11 +97,14 @@ def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
     """
     scale = min(1.0, MAX_SIDE / max(image.shape))
     size = (max(32, round(image.shape[1] * scale)), max(32, round(image.shape[0] * scale)))
-    picture, camera = cv2.resize(image, size), camera and camera.resized(*size)
-    solids = [(detection, box) for detection, box in scene.solids() if not detection.doubtful]
-    if camera and solids:
-        edges = _solid_lines(_corners(box for _, box in solids), camera)
-        for (detection, _), lines in zip(solids, edges, strict=True):
+    picture = cv2.resize(image, size)
+    camera = camera and camera.resized(*size)
+    placed = [
+        (detection, box) for detection, box in scene.with_3d_boxes() if not detection.doubtful
+    ]
+    if camera and placed:
+        edges = _edge_lines(_corners(box for _, box in placed), camera)
+        for (detection, _), lines in zip(placed, edges, strict=True):
             _lines(picture, lines, class_colour(detection.label))
     captions: list[tuple[int, int, int]] = []
     for detection in scene.detections:
@@ -106,13 +113,13 @@ def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
         if detection.doubtful:
             cv2.rectangle(picture, (left, top), (right, bottom), colour)
             continue
-        solid = detection.box3d
+        box3d = detection.box3d
         cv2.rectangle(
             picture,
             (left, top),
             (right, bottom),
-            (255, 255, 255) if solid else colour,
-            1 if solid else 2,
+            (255, 255, 255) if box3d else colour,
+            1 if box3d else 2,
         )
         text = caption(detection)
         width = cv2.getTextSize(text, _FONT, 0.4, 1)[0][0] + 4
@@ -131,7 +138,8 @@ def draw_boxes(image: Array, scene: Scene, camera: Camera | None) -> Array:
 def _empty_map(width: int, height: int) -> tuple[Array, float, tuple[int, int]]:
     """The rings of distance, with their pixels a metre and their centre."""
     picture = cv2.resize(np.array([[_BACKGROUND]], np.uint8), (width, height))
-    scale, origin = height / (MAP_RANGE + 6), (width // 2, height - 10)
+    scale = height / (MAP_RANGE + 6)
+    origin = (width // 2, height - 10)
     for metres in range(10, int(MAP_RANGE) + 1, 10):
         radius = round(metres * scale)
         cv2.circle(picture, origin, radius, (75, 70, 66), 1)
@@ -152,10 +160,11 @@ def _empty_map(width: int, height: int) -> tuple[Array, float, tuple[int, int]]:
 def draw_from_above(scene: Scene, width: int, height: int) -> Array:
     """Footprints and headings around a camera at the bottom, looking up the picture."""
     empty, scale, origin = _empty_map(width, height)
-    solids = [(d, box) for d in scene.detections if not d.doubtful and (box := d.tracked_box3d())]
-    picture, corners = empty.copy(), _corners(box for _, box in solids)
+    placed = [(d, box) for d in scene.detections if not d.doubtful and (box := d.tracked_box3d())]
+    picture = empty.copy()
+    corners = _corners(box for _, box in placed)
     footprints = corners[..., ::2] * (scale, -scale) + origin
-    for (detection, _), ground in zip(solids, footprints, strict=True):
+    for (detection, _), ground in zip(placed, footprints, strict=True):
         front = ground[:2].mean(axis=0)
         outline = [front, *ground[[1, 5, 4, 0]], front, ground.mean(axis=0)]
         _lines(picture, np.array([outline]), class_colour(detection.label), 2)
@@ -173,6 +182,7 @@ def draw_overlay(image: Array, scene: Scene, camera: Camera | None) -> Array:
     depth = cv2.resize(scene.depth, (width // 3, height // 3), interpolation=cv2.INTER_NEAREST)
     above = draw_from_above(scene, height * 9 // 8, 2 * height)
     picture = np.empty((2 * height, width + above.shape[1], 3), np.uint8)
-    picture[:height, :width], picture[:, width:] = boxes, above
+    picture[:height, :width] = boxes
+    picture[:, width:] = above
     picture[height:, :width] = cv2.resize(colour_depth(depth), (width, height))
     return picture

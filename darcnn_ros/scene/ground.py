@@ -9,9 +9,11 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
 
 CAMERA_HEIGHTS = (1.0, 2.5)  # Metres.
-FIT_RANGE, ON_PLANE = 25.0, 0.06  # Metres.
+FIT_RANGE = 25.0  # Metres ahead.
+ON_PLANE = 0.06  # Metres that a point of the road may lie off it.
 STEEPEST = math.radians(12)
-MOST_POINTS, LEAST_POINTS = 2000, 30
+MOST_POINTS = 2000
+LEAST_POINTS = 30
 
 
 class Plane(NamedTuple):
@@ -47,6 +49,7 @@ def fit_ground(points: Array, tries: int = 1000) -> Plane | None:
     possible &= (heights >= CAMERA_HEIGHTS[0]) & (heights <= CAMERA_HEIGHTS[1])
     if not possible.any():
         return None
-    normals, heights = normals[possible], heights[possible]
+    normals = normals[possible]
+    heights = heights[possible]
     best = (np.abs(points @ normals.T + heights) < ON_PLANE).sum(axis=0).argmax()
     return Plane(normals[best].astype(float), float(heights[best]))

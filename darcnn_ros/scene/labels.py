@@ -41,9 +41,10 @@ def join_labels(parts: Sequence[Labels]) -> Labels:
     )
 
 
-def flat_labels(names: Sequence[str], boxes: Array) -> Labels:
+def labels_2d(names: Sequence[str], boxes: Array) -> Labels:
     """Objects of which only the class and the 2D box are known."""
-    one, three = np.ones(len(names)), np.ones((len(names), 3))
+    one = np.ones(len(names))
+    three = np.ones((len(names), 3))
     return Labels(
         names=np.array([name.lower() for name in names], dtype=str),
         truncation=0 * one,

@@ -16,7 +16,8 @@ class Mask:
     """A picture of the camera's shape, in any size: black hides, white shows."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._picture = path, read_image(path, cv2.IMREAD_GRAYSCALE)
+        self._path = path
+        self._picture = read_image(path, cv2.IMREAD_GRAYSCALE)
         self._hidden = self._picture < self._picture.max() / 2
         if not self._picture.any():
             raise InputError(f"{path}: this mask is all black, so it would hide everything")

@@ -2,6 +2,12 @@
 
 Each track is a Kalman filter of position and velocity, kept in the latest frame's optical frame.
 A detection's distance is far less sure than its bearing, and its covariance tells the filter so.
+
+sighting: a detection that continues a track.
+evidence: the sum of its sightings' scores, each less a cost. It confirms the track.
+vote margin: by how much, in scores, its class is ahead of all others that it was given.
+drift: the speed of its 2D box's sides, which carries a track that has no 3D box.
+affinity: how well a detection continues a track, from their overlap and their distance.
 """
 
 import itertools
@@ -16,12 +22,12 @@ from darcnn_ros.camera.model import Camera
 from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.scene.types import Detection, Scene, Track, covariances
 
-PATIENCE = 0.8  # Seconds that an unseen object keeps its id.
+KEEP_UNSEEN = 0.8  # Seconds that an unseen object keeps its id.
 LONGEST_GAP = 2.0  # Seconds between frames. After more, nothing is where it was.
 USUAL_STEP = 0.1  # Seconds between frames whose stamps are the same.
-# A track is confirmed once its scores, each less the doubt, add up to this.
-CONFIRMING, DOUBT = 0.6, 0.45
-LONGEST_LEAD = 3.0  # The most that its past counts for, as a sum of scores.
+# A track is confirmed once its scores, each less the cost of a sighting, add up to this.
+CONFIRMING, SIGHTING_COST = 0.6, 0.45
+MOST_REMEMBERED = 3.0  # The most that its past counts for, as a sum of scores.
 SETTLED = 3  # Sightings before a velocity is given.
 # Standard deviations along x, y and z: m/s of a new track, and m/s gained in a second.
 FIRST_SPEED, WANDER = np.array([6.0, 1.0, 12.0]), np.array([1.5, 0.3, 1.5])
@@ -29,10 +35,12 @@ FIRST_SPEED, WANDER = np.array([6.0, 1.0, 12.0]), np.array([1.5, 0.3, 1.5])
 FIRST_TURN, TURNING = (0.0, 0.15), (0.01, 0.08)
 SHAKE = 0.01  # Radians in a second, which leave no velocity behind.
 NEAREST = 0.5  # Metres. A track that passes this has left the picture.
-LEAST_AFFINITY, OTHER_CLASS, STALENESS = 0.2, 0.15, 0.3
+LEAST_AFFINITY = 0.2
+OTHER_CLASS = 0.15
+STALENESS = 0.3
 _TRACK = np.dtype([
     ("id", int), ("label", object), ("sightings", int), ("moves_seen", int), ("unseen", float),
-    ("evidence", float), ("lead", float),
+    ("evidence", float), ("vote_margin", float),
     ("box", float, 4), ("drift", float, 4), ("state", float, 6), ("covariance", float, (6, 6)),
 ])  # fmt: skip
 
@@ -44,7 +52,8 @@ def _diagonal(variances: Array) -> Array:
 def _inverse(symmetric: Array) -> Array:
     """Of (N, 3, 3). NumPy's own wakes OpenBLAS's threads, which then spin on every core."""
     one, two = np.array([1, 2, 0]), np.array([2, 0, 1])
-    below, further = symmetric[:, one], symmetric[:, two]
+    below = symmetric[:, one]
+    further = symmetric[:, two]
     cofactors = below[..., one] * further[..., two] - below[..., two] * further[..., one]
     return cofactors / (symmetric[:, :1] * cofactors[:, :1]).sum(axis=2, keepdims=True)
 
@@ -58,8 +67,10 @@ class _Tracks:
     """The objects that have 3D boxes, or those that have none."""
 
     def __init__(self, ids: Iterator[int], *, metric: bool) -> None:
-        self._tracks, self._ids = np.zeros(0, _TRACK), ids
-        self._metric, self._relative = metric, True
+        self._tracks = np.zeros(0, _TRACK)
+        self._ids = ids
+        self._metric = metric
+        self._relative = True
 
     def clear(self) -> None:
         self._tracks = self._tracks[:0]
@@ -87,7 +98,7 @@ class _Tracks:
             found["id"][row] = next(self._ids)
         missed = np.delete(self._tracks, old)
         # One sighting is as likely a mistake as an object, so it is not waited for long.
-        missed = missed[missed["unseen"] < np.where(missed["sightings"] > 1, 1, 0.2) * PATIENCE]
+        missed = missed[missed["unseen"] < np.where(missed["sightings"] > 1, 1, 0.2) * KEEP_UNSEEN]
         self._tracks = np.concatenate([found, missed], dtype=_TRACK)
         return self._describe(found, timed=seconds > 0)
 
@@ -102,13 +113,13 @@ class _Tracks:
         found["sightings"] = 1
         if detections:
             found["label"] = [detection.label for detection in detections]
-            found["lead"] = [detection.score for detection in detections]
-            found["evidence"] = found["lead"] - DOUBT
+            found["vote_margin"] = [detection.score for detection in detections]
+            found["evidence"] = found["vote_margin"] - SIGHTING_COST
             found["box"] = [detection.box for detection in detections]
-        solids = [detection.box3d for detection in detections if detection.box3d]
-        if self._metric and solids:
-            found["state"][:, :3] = [box.center for box in solids]
-            found["covariance"][:, :3, :3] = covariances(solids)
+        boxes_3d = [detection.box3d for detection in detections if detection.box3d]
+        if self._metric and boxes_3d:
+            found["state"][:, :3] = [box.center for box in boxes_3d]
+            found["covariance"][:, :3, :3] = covariances(boxes_3d)
             self._forget_velocities(found)
         return found
 
@@ -155,7 +166,8 @@ class _Tracks:
         affinity -= OTHER_CLASS * (tracks["label"][:, None] != found["label"])
         affinity -= STALENESS * (tracks["unseen"][:, None] - tracks["unseen"].min(initial=np.inf))
         # Best pair first. SciPy's optimal assignment gains under half a point, for 40 MB.
-        candidates, chosen = np.argwhere(affinity > LEAST_AFFINITY), dict[int, int]()
+        candidates = np.argwhere(affinity > LEAST_AFFINITY)
+        chosen = dict[int, int]()
         for old, new in candidates[np.argsort(-affinity[tuple(candidates.T)])].tolist():
             if old not in chosen and new not in chosen.values():
                 chosen[old] = new
@@ -164,12 +176,16 @@ class _Tracks:
     def _correct(self, tracks: Array, found: Array) -> Array:
         share = np.maximum(1 / tracks["sightings"], 0.5) / tracks["unseen"]
         tracks["drift"] += (found["box"] - tracks["box"]) * share[:, None]
-        tracks["box"], tracks["unseen"] = found["box"], 0
-        # Its class is a vote by score: another one takes over once it has used up the lead.
-        lead = tracks["lead"] + np.where(tracks["label"] == found["label"], 1, -1) * found["lead"]
-        tracks["label"] = np.where(lead < 0, found["label"], tracks["label"])
-        tracks["lead"] = np.abs(lead).clip(max=LONGEST_LEAD)
-        tracks["evidence"] = tracks["evidence"].clip(0, LONGEST_LEAD) + found["evidence"]
+        tracks["box"] = found["box"]
+        tracks["unseen"] = 0
+        # Its class is a vote by score: another one takes over once it has used up the margin.
+        margin = (
+            tracks["vote_margin"]
+            + np.where(tracks["label"] == found["label"], 1, -1) * found["vote_margin"]
+        )
+        tracks["label"] = np.where(margin < 0, found["label"], tracks["label"])
+        tracks["vote_margin"] = np.abs(margin).clip(max=MOST_REMEMBERED)
+        tracks["evidence"] = tracks["evidence"].clip(0, MOST_REMEMBERED) + found["evidence"]
         tracks["sightings"] += 1
         tracks["moves_seen"] += 1
         if self._metric:
@@ -220,12 +236,15 @@ class Tracker:
         `pose` is the (4, 4) from the optical frame to any that is fixed to the ground. Without
         it, velocities are relative to the camera. When time goes back, all tracks start anew.
         """
-        seconds, size = (stamp - self._stamp) / 1e9, camera.size if camera else None
+        seconds = (stamp - self._stamp) / 1e9
+        size = camera.size if camera else None
         motion = None
         if pose is not None and self._pose is not None:
             motion = cv2.invert(np.asarray(pose, float))[1] @ self._pose
         broken = not 0 <= seconds <= LONGEST_GAP or size != self._size
-        self._stamp, self._size, self._pose = stamp, size, pose
+        self._stamp = stamp
+        self._size = size
+        self._pose = pose
 
         detections = list(scene.detections)
         for metric, kind in self._kinds.items():

@@ -19,7 +19,9 @@ BOX_EDGES = (*((a, b) for a in range(8) for b in range(a) if a ^ b in (1, 2, 4))
 
 def yaw_matrices(yaw: Array) -> Array:
     """(..., 3, 3) whose columns are an object's forward, down and left axes."""
-    cos, sin, zero = np.cos(yaw), np.sin(yaw), np.zeros_like(yaw)
+    cos = np.cos(yaw)
+    sin = np.sin(yaw)
+    zero = np.zeros_like(yaw)
     entries = [cos, zero, sin, zero, zero + 1, zero, -sin, zero, cos]
     return np.stack(entries, axis=-1).reshape(*np.shape(yaw), 3, 3)
 
@@ -55,14 +57,20 @@ class Box3D:
 
     def pose(self) -> Array:
         """(4, 4) from the object's own frame (x forward, y left, z up) to the camera's."""
-        pose = np.eye(4)
-        pose[:3, :3] = yaw_matrices(np.array(self.yaw))[:, [0, 2, 1]] * (1, 1, -1)
-        pose[:3, 3] = self.center
-        return pose
+        return poses([self])[0]
 
     def covariance(self) -> Array:
         """(3, 3) of the centre: long along the viewing ray."""
         return covariances([self])[0]
+
+
+def poses(boxes: Sequence[Box3D]) -> Array:
+    """(N, 4, 4): each box's `pose`."""
+    matrices = np.tile(np.eye(4), (len(boxes), 1, 1))
+    forward_down_left = yaw_matrices(np.array([box.yaw for box in boxes]))
+    matrices[:, :3, :3] = forward_down_left[..., [0, 2, 1]] * (1, 1, -1)
+    matrices[:, :3, 3] = [box.center for box in boxes]
+    return matrices
 
 
 def covariances(boxes: Sequence[Box3D]) -> Array:
@@ -124,6 +132,6 @@ class Scene:
     # None without a calibration, or from a model that gives no depth.
     depth: Array | None
 
-    def solids(self) -> list[tuple[Detection, Box3D]]:
+    def with_3d_boxes(self) -> list[tuple[Detection, Box3D]]:
         """The detections that have a 3D box, each beside it."""
         return [(detection, detection.box3d) for detection in self.detections if detection.box3d]

@@ -14,7 +14,8 @@ BAG_SUFFIXES = (".bag", ".mcap", ".db3")
 
 
 def open_source(path: Path, options: SourceOptions | None = None) -> Source:
-    options, suffix = options or SourceOptions(), path.suffix.lower() if path.is_file() else None
+    options = options or SourceOptions()
+    suffix = path.suffix.lower() if path.is_file() else None
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     is_bag = suffix in BAG_SUFFIXES or bool(list_files(path, (".mcap", ".db3", ".zstd")))

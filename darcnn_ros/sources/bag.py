@@ -84,21 +84,23 @@ def _image_topic(bag: _Bag, wanted: str | None) -> str:
 def open_bag(path: Path, options: SourceOptions) -> Source:
     bag = _Bag(path)
     topic = _image_topic(bag, options.topic)
-    images, infos, beside = bag.counts(*IMAGE_TYPES), bag.counts(INFO_TYPE), info_topic(topic)
+    images = bag.counts(*IMAGE_TYPES)
+    infos = bag.counts(INFO_TYPE)
+    beside = info_topic(topic)
     if beside not in infos and len(infos) == len(images) == 1:
         (beside,) = infos  # One camera, one calibration.
     cameras = Cameras(options, f"{path}: no CameraInfo on {beside}", topic)
     use_info = beside in infos and not cameras.given
 
     def frame(index: int, message: Any, recorded: int, info: bytes | None) -> Frame:
-        stem, stamp, image = f"{index:06d}", stamp_ns(message) or recorded, to_bgr(message)
+        stem = f"{index:06d}"
+        stamp = stamp_ns(message) or recorded
+        image = to_bgr(message)
         if info is None:
             return cameras.frame(stem, stamp, image)
         try:
-            size, intrinsics = (
-                (image.shape[1], image.shape[0]),
-                to_intrinsics(bag.decode(INFO_TYPE, info)),
-            )
+            size = (image.shape[1], image.shape[0])
+            intrinsics = to_intrinsics(bag.decode(INFO_TYPE, info))
             return Frame(
                 stem, stamp, image, intrinsics.camera(size, rectified=options.is_rectified(topic))
             )
@@ -107,7 +109,8 @@ def open_bag(path: Path, options: SourceOptions) -> Source:
 
     def frames() -> Iterator[Frame | InputError]:
         # The first CameraInfo may have been recorded after the first image.
-        info, numbers = next(bag.messages(beside))[2] if use_info else None, itertools.count()
+        info = next(bag.messages(beside))[2] if use_info else None
+        numbers = itertools.count()
         for kind, recorded, content in bag.messages(topic, *[beside] * use_info):
             if kind == INFO_TYPE:
                 info = content

@@ -55,9 +55,12 @@ class Cameras:
     """Gives frames their cameras: from `--calib` or `--fov`, or from a file found with them."""
 
     def __init__(self, options: SourceOptions, uncalibrated: str, topic: str = "") -> None:
-        self._options, self._uncalibrated, self._topic = options, uncalibrated, topic
+        self._options = options
+        self._uncalibrated = uncalibrated
+        self._topic = topic
         self._latest: tuple[Path, CalibrationFile] | None = None
-        self._shared, self._by_stem = options.calib, {}
+        self._shared = options.calib
+        self._by_stem = {}
         self.given = options.calib is not None or options.fov is not None
         if options.calib is not None and options.fov is not None:
             raise InputError("give --calib or --fov, not both")

@@ -36,7 +36,8 @@ def open_video(path: Path, options: SourceOptions) -> Source:
         check_size(
             int(capture.get(cv2.CAP_PROP_FRAME_WIDTH)), int(capture.get(cv2.CAP_PROP_FRAME_HEIGHT))
         )
-    rate, count = capture.get(cv2.CAP_PROP_FPS), int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
+    rate = capture.get(cv2.CAP_PROP_FPS)
+    count = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
     rate = rate if 0 < rate < 1000 else USUAL_RATE
 
     def frames() -> Iterator[Frame | InputError]:

@@ -17,7 +17,9 @@ from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 
 CAMERA = Camera(width=1242, height=375, fx=720, fy=720, cx=615, cy=175)
-HEIGHT, BASELINE, STEP = 1.65, 0.54, 0.7  # Metres; the last is driven between frames.
+HEIGHT = 1.65  # All in metres.
+BASELINE = 0.54
+STEP = 0.7  # Driven between frames.
 OFFSET = np.array([0.06, 0, 0])  # From the labels' camera 0 to the left colour camera.
 _LIDAR_TO_CAMERA_0 = np.array([[0, -1, 0, 0], [0, 0, -1, -0.08], [1, 0, 0, -0.27]])
 _IMU_TO_LIDAR = np.column_stack([np.eye(3), [-0.8, 0, IMU_HEIGHT - HEIGHT - 0.08]])
@@ -42,7 +44,8 @@ def _scan(depth: Array) -> bytes:
 def write_drive(root: Path, frames: int = 30, seed: int = 0) -> Path:
     """Returns the drive. `root/truth` gets label_2 and depth_2, for `darcnn eval`."""
     day = root / "2000_01_01"
-    drive, street = day / "2000_01_01_drive_0001_sync", make_street(seed)
+    drive = day / "2000_01_01_drive_0001_sync"
+    street = make_street(seed)
     left, right = (
         CAMERA.matrix @ np.column_stack([np.eye(3), OFFSET - (x, 0, 0)]) for x in (0, BASELINE)
     )
@@ -60,18 +63,19 @@ def write_drive(root: Path, frames: int = 30, seed: int = 0) -> Path:
     for sensor in ("image_02", "image_03", "velodyne_points", "oxts"):
         write_file(drive / sensor / "timestamps.txt", timestamps)
     for index in range(frames):
-        stem, along = f"{index:010d}", index * STEP
-        shot, beside = (
+        stem = f"{index:010d}"
+        along = index * STEP
+        rendering, beside = (
             render(street, CAMERA, np.array([x, -HEIGHT, along])) for x in (0, BASELINE)
         )
-        write_image(drive / "image_02/data" / f"{stem}.png", shot.image)
+        write_image(drive / "image_02/data" / f"{stem}.png", rendering.image)
         write_image(drive / "image_03/data" / f"{stem}.png", beside.image)
-        write_file(drive / "velodyne_points/data" / f"{stem}.bin", _scan(shot.depth))
+        write_file(drive / "velodyne_points/data" / f"{stem}.bin", _scan(rendering.depth))
         # Eastwards along the equator: latitude, longitude, and 28 fields that stay zero.
         write_file(
             drive / "oxts/data" / f"{stem}.txt",
             f"0 {math.degrees(along / EARTH_RADIUS):.14f}{' 0' * 28}\n",
         )
-        write_file(root / "truth/label_2" / f"{stem}.txt", format_labels(shot.labels, OFFSET))
-        write_depth(root / "truth/depth_2" / f"{stem}.png", shot.depth)
+        write_file(root / "truth/label_2" / f"{stem}.txt", format_labels(rendering.labels, OFFSET))
+        write_depth(root / "truth/depth_2" / f"{stem}.png", rendering.depth)
     return drive

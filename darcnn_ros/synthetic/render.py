@@ -10,13 +10,14 @@ from darcnn_ros.camera.model import Camera
 from darcnn_ros.scene.labels import DONT_CARE, Labels
 from darcnn_ros.synthetic.street import LANE, Street, make_street
 
-NEAR, FAR = 0.3, 200.0
+NEAR = 0.3
+FAR = 200.0
 _SUN = np.array([0.45, -0.8, -0.4])
 _GRAIN = np.random.default_rng(0).uniform(0.9, 1.1, (256, 256)).astype(np.float32)
 
 
 @dataclass(frozen=True)
-class Shot:
+class Rendering:
     image: Array
     depth: Array  # (H, W) float32 metres, +Inf for sky
     labels: Labels  # In the camera's frame.
@@ -38,7 +39,7 @@ def _backdrop(street: Street, position: Array, ray_x: Array, ray_y: Array) -> tu
     return image, depth
 
 
-def render(street: Street, camera: Camera, position: Array) -> Shot:
+def render(street: Street, camera: Camera, position: Array) -> Rendering:
     """The street from a level pinhole at `position` that looks along the road."""
     ray_x = ((np.arange(camera.width, dtype=np.float32) - camera.cx) / camera.fx)[None].astype(
         np.float32
@@ -80,7 +81,7 @@ def render(street: Street, camera: Camera, position: Array) -> Shot:
             image[rows, columns][shows] = (thing.faces[i][1] * light).clip(0, 255)
             np.copyto(depth[rows, columns], plane, where=shows)
             np.copyto(owner[rows, columns], index, where=shows)
-    return Shot(
+    return Rendering(
         _weather(image, depth, position, ray_x, ray_y),
         depth,
         _labels(street, camera, position, outlines, owner),
@@ -89,8 +90,11 @@ def render(street: Street, camera: Camera, position: Array) -> Shot:
 
 def _weather(image: Array, depth: Array, position: Array, ray_x: Array, ray_y: Array) -> Array:
     """Grain that sticks to surfaces, so that stereo has something to match, and a soft lens."""
-    z, (x0, y0, z0) = np.minimum(depth, FAR), position.tolist()
-    x, y, along = z * ray_x + x0, z * ray_y + y0, z + z0
+    z = np.minimum(depth, FAR)
+    x0, y0, z0 = position.tolist()
+    x = z * ray_x + x0
+    y = z * ray_y + y0
+    along = z + z0
     grain = cv2.remap(
         _GRAIN,
         (x + 0.3 * along) * 9,
@@ -136,11 +140,11 @@ def _labels(
     )
 
 
-def sample_shot(camera: Camera) -> Shot:
+def sample_rendering(camera: Camera) -> Rendering:
     """Always the same street, with cars in it. The camera's distortion is left out."""
     pinhole = replace(camera, distortion=(), lens="plumb_bob")
     return render(make_street(1), pinhole, np.array([0, -1.6, 0]))
 
 
 def sample_image(camera: Camera) -> Array:
-    return sample_shot(camera).image
+    return sample_rendering(camera).image

@@ -12,7 +12,8 @@ from darcnn_ros.scene.types import yaw_matrices
 LANE = 3.4
 LENGTH = 110.0
 Face = tuple[Array, Array]  # (N, 3) corners of a convex polygon, and its BGR colour.
-_GLASS, _RUBBER = np.array([55.0, 45, 35]), np.array([22.0, 22, 22])
+_GLASS = np.array([55.0, 45, 35])
+_RUBBER = np.array([22.0, 22, 22])
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def _block(
     top: tuple[float, ...] | None = None,
 ) -> list[Face]:
     """A box between (forward, up, left) corners; `top` is its lid's (back, front, half width)."""
-    (x0, y0, z0), (x1, y1, z1) = low, high
+    x0, y0, z0 = low
+    x1, y1, z1 = high
     a, b, c, d = (top[0], top[1], -top[2], top[2]) if top else (x0, x1, z0, z1)
     floor = [(x0, y0, z0), (x1, y0, z0), (x1, y0, z1), (x0, y0, z1)]
     lid = [(a, y1, c), (b, y1, c), (b, y1, d), (a, y1, d)]
@@ -50,7 +52,9 @@ def _block(
 
 def _patch(face: Face, across: tuple[float, float], up: tuple[float, float], colour: Array) -> Face:
     """A rectangle on a four-sided face, given as shares of its width and height."""
-    (a, b, c, d), (u0, u1), (v0, v1) = face[0], across, up
+    a, b, c, d = face[0]
+    u0, u1 = across
+    v0, v1 = up
     shares = [(u0, v0), (u1, v0), (u1, v1), (u0, v1)]
     return np.array(
         [(a + (b - a) * u) * (1 - v) + (d + (c - d) * u) * v for u, v in shares]
@@ -95,7 +99,8 @@ def _building(rng: Generator, size: Array) -> list[Face]:
     walls = _block(
         (-0.5, 0, -0.5), (0.5, 1, 0.5), rng.uniform(110, 230) * rng.uniform(0.75, 1.05, 3)
     )[:4]
-    floors, bays = int(size[2] // 3), int(size[0] // 4)
+    floors = int(size[2] // 3)
+    bays = int(size[0] // 4)
     return walls + [
         _patch(
             wall,
@@ -125,7 +130,9 @@ def _place(
 
 def make_street(seed: int) -> Street:
     """Cars stand in the other lane and at both kerbs; the lane at x = 0 is free for 40 m."""
-    rng, things, away = np.random.default_rng(seed), [], -math.pi / 2
+    rng = np.random.default_rng(seed)
+    things = []
+    away = -math.pi / 2
     rows = ((-2 * LANE, -away, 8), (-LANE, -away, 14), (0, away, 40), (LANE, away, 8))
     for x, yaw, first in rows:
         z = first + rng.uniform(0, 10)
@@ -136,7 +143,8 @@ def make_street(seed: int) -> Street:
             )
             z += rng.uniform(9, 28)
     for side in (-1, 1):
-        z, built_up = 0.0, rng.random()
+        z = 0.0
+        built_up = rng.random()
         while z < LENGTH:
             x = side * rng.uniform(14, 20) - LANE / 2
             if rng.random() < built_up:

@@ -16,7 +16,7 @@ os.environ.update(
     ROS_PYTHON_CHECK_FIELDS="1",
     PATH=f"{sys.prefix}/bin:{os.environ['PATH']}",
 )
-PATIENCE = 40  # Seconds before a test gives up waiting. Nothing here measures speed.
+TIMEOUT = 40  # Seconds before a test gives up waiting. Nothing here measures speed.
 
 
 class Bench:
@@ -75,7 +75,7 @@ class Bench:
     def wait(self, condition, meanwhile=lambda: None):
         import rclpy
 
-        end, due = time.monotonic() + PATIENCE, 0
+        end, due = time.monotonic() + TIMEOUT, 0
         while not condition():
             assert time.monotonic() < end, [process.log.read_text() for process in self.processes]
             if time.monotonic() > due:
@@ -97,7 +97,7 @@ def ros(tmp_path, monkeypatch):
     for process in bench.processes:
         process.send_signal(signal.SIGINT)
         try:
-            process.wait(PATIENCE)
+            process.wait(TIMEOUT)
         finally:
             process.kill()
     bench.node.destroy_node()

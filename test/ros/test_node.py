@@ -47,15 +47,15 @@ def axes(pose):
 
 
 def assert_is_the_scene(published, scene):
-    flat, solid, depth, info, cloud, markers, overlay = published
+    found_2d, found_3d, depth, info, cloud, markers, overlay = published
     assert len(scene.detections) >= 3
     assert all(
-        message.header == flat.header
-        for message in (solid, depth, info, cloud, overlay, *markers.markers)
+        message.header == found_2d.header
+        for message in (found_3d, depth, info, cloud, overlay, *markers.markers)
     )
-    assert flat.header.frame_id == "camera_optical"
+    assert found_2d.header.frame_id == "camera_optical"
     for found, entry, entry_3d in zip(
-        scene.detections, flat.detections, solid.detections, strict=True
+        scene.detections, found_2d.detections, found_3d.detections, strict=True
     ):
         box, centre, hypothesis = (
             found.box3d,
@@ -142,7 +142,7 @@ def test_what_is_published_is_what_perceiver_returns(
 def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
     ros.start_detector()
     ros.listen({"/diagnostics": DiagnosticArray, **OUTPUTS})
-    flat, solid = ros.heard["/darcnn/detections"], ros.heard["/darcnn/detections_3d"]
+    found_2d, found_3d = ros.heard["/darcnn/detections"], ros.heard["/darcnn/detections_3d"]
     ros.wait(ros.says("/image has no publisher"))
 
     images, image = (
@@ -162,12 +162,12 @@ def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
     ):
         infos.publish(info)
         ros.wait(ros.says(cause), lambda: images.publish(image))
-    assert flat[-1].detections
-    assert not solid
+    assert found_2d[-1].detections
+    assert not found_3d
 
     infos.publish(messages.camera_info(CAMERA, HEADER))
-    ros.wait(lambda: solid and ros.heard["/darcnn/depth/image"], lambda: images.publish(image))
-    assert solid[-1].detections
+    ros.wait(lambda: found_3d and ros.heard["/darcnn/depth/image"], lambda: images.publish(image))
+    assert found_3d[-1].detections
 
     # The camera comes back compressed, at half the size, and sees nothing.
     ros.node.destroy_publisher(images)
@@ -176,7 +176,7 @@ def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
         header=HEADER, data=cv2.imencode(".jpg", np.full((188, 621), 128, np.uint8))[1].tobytes()
     )
     ros.wait(
-        lambda: ros.heard["/darcnn/depth/image"][-1].width == 621 and not solid[-1].detections,
+        lambda: ros.heard["/darcnn/depth/image"][-1].width == 621 and not found_3d[-1].detections,
         lambda: images.publish(blank),
     )
 

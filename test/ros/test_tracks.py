@@ -48,9 +48,9 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
     ros.run_detector(lookup)
     ros.listen({**TOPICS, "/diagnostics": DiagnosticArray})
     ros.wait(ros.says("no transform to base_link", DiagnosticStatus.WARN), camera.send)
-    flat, solid, tracks, objects, markers = after_frames(4)
-    name = flat.detections[0].id
-    assert name == solid.detections[0].id == tracks.joint_names[0]
+    found_2d, found_3d, tracks, objects, markers = after_frames(4)
+    name = found_2d.detections[0].id
+    assert name == found_3d.detections[0].id == tracks.joint_names[0]
     assert (objects, tracks.header.frame_id) == (None, "front_optical")
     assert xyz(tracks.twist[0].linear) == pytest.approx((0, 0, 0), abs=0.5)
     assert f"Car #{name}: " in markers.markers[2].text
@@ -60,11 +60,11 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
     known.add("base_link")
     assert not after_frames(1)[3].objects[0].kinematics.has_twist
     known.add("odom")
-    flat, _, tracks, objects, markers = after_frames(25)
+    found_2d, _, tracks, objects, markers = after_frames(25)
     box, best = perceiver.perceive(camera.picture, CAMERA).detections[0].box3d, objects.objects[0]
     placed, (x, y, z) = best.kinematics.pose_with_covariance, box.center
     heading = -box.yaw - np.pi / 2
-    assert (flat.detections[0].id, tracks.header.frame_id) == (name, "odom")
+    assert (found_2d.detections[0].id, tracks.header.frame_id) == (name, "odom")
     assert xyz(tracks.twist[0].linear) == pytest.approx((8, 0, 0), abs=0.5)
     assert objects.header.frame_id == "base_link"
     assert best.classification[0].label == ObjectClassification.CAR

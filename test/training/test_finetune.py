@@ -68,9 +68,9 @@ def test_boxes_alone_teach_new_names_and_leave_the_rest_working(darcnn, coco, tm
         ("Far thing", True),
     }
     np.testing.assert_allclose(after.depth, before.depth, rtol=1e-4)
-    kept = after.solids()[0][1]
+    kept = after.with_3d_boxes()[0][1]
     was = min(
-        (box for _, box in before.solids()),
+        (box for _, box in before.with_3d_boxes()),
         key=lambda box: np.hypot(*np.subtract(box.center, kept.center)[::2]),
     )
     assert (kept.center[2], kept.length) == pytest.approx((was.center[2], was.length), rel=0.08)

@@ -13,7 +13,7 @@ from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.parity import fixed_input
 from darcnn_ros.io.images import read_depth, write_depth
 from darcnn_ros.synthetic.drive import CAMERA
-from darcnn_ros.synthetic.render import sample_shot
+from darcnn_ros.synthetic.render import sample_rendering
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.folders import read_frames
 from darcnn_training.data.stream import BatchStream
@@ -133,14 +133,21 @@ def test_a_fusion_model_trains_on_predicted_depth_and_is_deployed(
     (found,) = cpu_engine(model, 384, 128).run(*sample)
     np.testing.assert_allclose(found[0], expected["objects"][0, 0], rtol=1e-2, atol=1e-3)
 
-    perceiver, shot = Perceiver(path, "cpu", score=0), sample_shot(CAMERA)
-    scenes = [perceiver.perceive(shot.image, CAMERA, depth=shot.depth * k) for k in (1, 2)]
+    perceiver, rendering = Perceiver(path, "cpu", score=0), sample_rendering(CAMERA)
+    scenes = [
+        perceiver.perceive(rendering.image, CAMERA, depth=rendering.depth * k) for k in (1, 2)
+    ]
     assert scenes[0].detections[0].box3d.center != scenes[1].detections[0].box3d.center
-    np.testing.assert_array_equal(scenes[0].depth, shot.depth)
-    holed = [np.where(shot.depth < 20, shot.depth, hole) for hole in (0, np.nan, np.inf, -np.inf)]
-    assert len({perceiver.perceive(shot.image, CAMERA, depth=d).detections for d in holed}) == 1
-    half = perceiver.perceive(shot.image, CAMERA, depth=holed[0][::2, ::2].astype(float))
-    assert (half.depth.shape, np.isnan(half.depth[0, 621])) == (shot.depth.shape, True)
+    np.testing.assert_array_equal(scenes[0].depth, rendering.depth)
+    holed = [
+        np.where(rendering.depth < 20, rendering.depth, hole)
+        for hole in (0, np.nan, np.inf, -np.inf)
+    ]
+    assert (
+        len({perceiver.perceive(rendering.image, CAMERA, depth=d).detections for d in holed}) == 1
+    )
+    half = perceiver.perceive(rendering.image, CAMERA, depth=holed[0][::2, ::2].astype(float))
+    assert (half.depth.shape, np.isnan(half.depth[0, 621])) == (rendering.depth.shape, True)
     for depth, cause in (
         (None, "needs depth"),
         (np.ones((375, 1242), np.uint16), "metres"),
@@ -148,7 +155,7 @@ def test_a_fusion_model_trains_on_predicted_depth_and_is_deployed(
         (np.zeros((375, 1242)), "all holes"),
     ):
         with pytest.raises(InputError, match=cause):
-            perceiver.perceive(shot.image, CAMERA, depth=depth)
+            perceiver.perceive(rendering.image, CAMERA, depth=depth)
 
     command = ("detect", drive, "--model", path, "--no-overlay", "--out")
     assert darcnn(*command, tmp_path / "a").fails_with(path, "needs --depth")

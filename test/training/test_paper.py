@@ -26,8 +26,9 @@ from darcnn_training.network.boxes import centre_size, get_deltas, pair_iou, tak
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.load import PACKAGED, load_recipe
 from darcnn_training.recipes.schema import TASKS
-from darcnn_training.trainer import monitor, step
+from darcnn_training.trainer import monitor
 from darcnn_training.trainer.schedule import phase
+from darcnn_training.trainer.step import Training
 from darcnn_training.weights.load import starting_network, trained_network
 from graph_checks import assert_deployable
 from samples import save, write_cityscapes
@@ -86,7 +87,7 @@ def test_the_schedule_is_the_papers():
 
 def test_each_stage_moves_its_own_weights_even_when_resumed(trained, monkeypatch):
     parts = ("trunk.backbone", "trunk.decoder", "trunk.pyramid", "trunk.proposer", "head")
-    moved, step, advance = [], step.Training.training_step, step.Training.advance
+    moved, step, advance = [], Training.training_step, Training.advance
 
     def noting_before(training, batch):
         if len(moved) == 4 and next(deaths, False):
@@ -100,8 +101,8 @@ def test_each_stage_moves_its_own_weights_even_when_resumed(trained, monkeypatch
         moved.append([part for part in parts if any(name.startswith(part) for name in changed)])
         advance(training)
 
-    monkeypatch.setattr(step.Training, "training_step", noting_before)
-    monkeypatch.setattr(step.Training, "advance", noting_after)
+    monkeypatch.setattr(Training, "training_step", noting_before)
+    monkeypatch.setattr(Training, "advance", noting_after)
     monkeypatch.setattr(monitor.Monitor, "_write_curves", lambda _: None)
     monkeypatch.setattr(monitor, "SAVE_SECONDS", 0)
     deaths = iter([True])
@@ -210,7 +211,7 @@ def test_a_variant_trains_exports_and_runs(darcnn, trained, drive, tmp_path, nam
         np.testing.assert_allclose(values[part], expected[output][0][part], atol=1e-3, rtol=1e-2)
 
     scene = Perceiver(path, "cpu", score=0).perceive(sample_image(CAMERA), CAMERA)
-    assert (bool(scene.solids()), scene.depth is not None) == (
+    assert (bool(scene.with_3d_boxes()), scene.depth is not None) == (
         "objects" in outputs,
         "depth" in outputs,
     )

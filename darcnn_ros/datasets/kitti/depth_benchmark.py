@@ -31,7 +31,9 @@ def find(root: Path) -> Layout | None:
     ]
     if not drives:
         return None
-    frames, splits, lacking = [], dict[str, list[str]](), []
+    frames = []
+    splits = dict[str, list[str]]()
+    lacking = []
     for split, drive in drives:
         if (raw := _raw_drive(root, drive)) is None:
             lacking.append(drive.name)

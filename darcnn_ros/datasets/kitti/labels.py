@@ -15,7 +15,8 @@ from darcnn_ros.scene.types import Box3D, Detection
 
 
 def read_labels(path: Path, *, need_scores: bool = False) -> Labels:
-    names, rows = [], []
+    names = []
+    rows = []
     counts = (15,) if need_scores else (14, 15)
     for number, line in read_lines(path):
         name, *columns = line.split()
@@ -118,7 +119,7 @@ def format_labels(labels: Labels, offset: Array) -> str:
     lines = []
     for i, name in enumerate(labels.names):
         length, width, height = labels.sizes[i]
-        solid = Box3D(
+        box3d = Box3D(
             center=tuple(labels.centres[i]),
             length=length,
             width=width,
@@ -126,7 +127,7 @@ def format_labels(labels: Labels, offset: Array) -> str:
             yaw=labels.yaw[i],
             z_sigma=0,
         )
-        name, known = ("DontCare", None) if name == DONT_CARE else (name.capitalize(), solid)
+        name, known = ("DontCare", None) if name == DONT_CARE else (name.capitalize(), box3d)
         lines.append(
             f"{name} {labels.truncation[i]:.2f} {labels.occlusion[i]:.0f} "
             f"{_geometry(labels.boxes[i], known, offset)}\n"

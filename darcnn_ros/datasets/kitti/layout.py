@@ -24,10 +24,8 @@ def object_folder(path: Path) -> Path | None:
 def _object_layout(root: Path) -> Layout:
     calibrations, labels = (files_by_stem(root / name, [".txt"]) for name in ("calib", "label_2"))
     right = files_by_stem(root / "image_3", IMAGE_SUFFIXES)
-    lidar, depth = (
-        files_by_stem(root / "velodyne", [".bin"]),
-        files_by_stem(root / "depth_2", [".png"]),
-    )
+    lidar = files_by_stem(root / "velodyne", [".bin"])
+    depth = files_by_stem(root / "depth_2", [".png"])
     frames = [
         FrameFiles(
             stem, image, *(files.get(stem) for files in (calibrations, right, lidar, depth, labels))
@@ -38,7 +36,8 @@ def _object_layout(root: Path) -> Layout:
 
 
 def _sequence_frames(left: Path, right: Path, lidar: Path, calibration: Path) -> list[FrameFiles]:
-    right_images, scans = files_by_stem(right, IMAGE_SUFFIXES), files_by_stem(lidar, [".bin"])
+    right_images = files_by_stem(right, IMAGE_SUFFIXES)
+    scans = files_by_stem(lidar, [".bin"])
     found = _existing(calibration)
     return [
         FrameFiles(stem, image, found, right_images.get(stem), scans.get(stem))
@@ -62,7 +61,8 @@ def _raw_layout(drive: Path) -> Layout:
 
 
 def _tracking_layout(sequence: Path) -> Layout:
-    root, name = sequence.parent.parent, sequence.name
+    root = sequence.parent.parent
+    name = sequence.name
     calibration = root / "calib" / f"{name}.txt"
     frames = _sequence_frames(
         sequence, root / "image_03" / name, root / "velodyne" / name, calibration

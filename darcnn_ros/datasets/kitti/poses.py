@@ -52,8 +52,6 @@ def read_poses(layout: Layout) -> dict[str, Array]:
         [radius * longitude, radius * np.arcsinh(np.tan(latitude)), table[:, 2]]
     )
     poses = np.tile(np.eye(4), (len(table), 1, 1))
-    poses[:, :3, :3], poses[:, :3, 3] = (
-        Rotation.from_euler("xyz", table[:, 3:]).as_matrix(),
-        places - places[0],
-    )
+    poses[:, :3, :3] = Rotation.from_euler("xyz", table[:, 3:]).as_matrix()
+    poses[:, :3, 3] = places - places[0]
     return dict(zip(records, poses, strict=True))

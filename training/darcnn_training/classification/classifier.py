@@ -30,10 +30,8 @@ def make_stream(features: int, *, imagenet: bool = False) -> nn.Module:
     network = alexnet(weights=AlexNet_Weights.IMAGENET1K_V1 if imagenet else None)
     layers = network.classifier = network.classifier[:-1]
     if features != layers[4].out_features:
-        layers[1], layers[4] = (
-            nn.Linear(layers[1].in_features, features),
-            nn.Linear(features, features),
-        )
+        layers[1] = nn.Linear(layers[1].in_features, features)
+        layers[4] = nn.Linear(features, features)
     for name, weights in network.named_parameters() if not imagenet else ():
         if name.endswith("weight"):  # torchvision's default lets the signal die away.
             nn.init.kaiming_uniform_(weights, nonlinearity="relu")
@@ -50,7 +48,9 @@ class Classifier(LightningModule):
         training_set: Iterable[Examples],
     ) -> None:
         super().__init__()
-        self.method, self.settings, self._training_set = method, settings, training_set
+        self.method = method
+        self.settings = settings
+        self._training_set = training_set
         width = settings.projected
         self.streams = nn.ModuleList(streams)
         self.projections = nn.ModuleList(nn.Linear(settings.features, width) for _ in streams)
@@ -71,7 +71,8 @@ class Classifier(LightningModule):
 
     def training_step(self, batch: Examples) -> Tensor:
         views, labels = batch
-        projected, ridge = self._project(self._features(views)), self.settings.ridge
+        projected = self._project(self._features(views))
+        ridge = self.settings.ridge
         if self.method.name == "cca-layer":
             found = cca(projected[0], projected[1], self.settings.projected, ridge)
             projected = [(x - x.mean(dim=0)) @ u for x, u in zip(projected, found, strict=False)]
@@ -88,7 +89,8 @@ class Classifier(LightningModule):
         return logits.argmax(dim=1) == batch[1]
 
     def on_train_epoch_start(self) -> None:
-        every, epoch = self.method.every, self.current_epoch
+        every = self.method.every
+        epoch = self.current_epoch
         if every and epoch % every == 0 and epoch < self.settings.until:
             self._take_canonical(self._of_training_set())
             for weights in self.projections.parameters():

@@ -31,14 +31,16 @@ def _methods(settings: Settings) -> list[Method]:
 
 class Study:
     def __init__(self, data: Path, out: Path, settings: Settings) -> None:
-        self.out, self.settings = out, settings
+        self.out = out
+        self.settings = settings
         self.categories, self.splits = read_splits(data, settings.seed)
         claim_folder(out, f"# {data.resolve()}\n{OmegaConf.to_yaml(settings)}")
         # Percent right on val and test, by views and method.
         self.results = json.loads(read_text(out / RESULTS)) if (out / RESULTS).is_file() else {}
 
     def _loader(self, split: str, views: Sequence[str]) -> DataLoader[Any]:
-        given, training = self.settings, split == "train"
+        given = self.settings
+        training = split == "train"
         samples = Views(self.splits[split], views, given.side)
         batch = min(given.batch, len(samples))  # A short last one would have no useful CCA.
         return DataLoader(samples, batch, training, num_workers=given.workers, drop_last=training)
@@ -46,7 +48,8 @@ class Study:
     def _train(
         self, name: str, views: Sequence[str], streams: Sequence[nn.Module], method: Method
     ) -> None:
-        loader, given = self._loader("train", views), self.settings
+        loader = self._loader("train", views)
+        given = self.settings
         model = Classifier(streams, len(self.categories), method, given, loader)
         trainer = Trainer(
             devices=1,
@@ -65,7 +68,8 @@ class Study:
         write_file(self.out / RESULTS, json.dumps(self.results, indent=2))
 
     def _pretrained(self, view: str) -> nn.Module:
-        path, given = self.out / f"{view}.safetensors", self.settings
+        path = self.out / f"{view}.safetensors"
+        given = self.settings
         seed_everything(given.seed, verbose=False)
         imagenet = given.imagenet and view == "rgb" and not path.is_file()
         stream = make_stream(given.features, imagenet=imagenet)

@@ -41,7 +41,8 @@ def _samples(folder: Path, label: int) -> list[Sample]:
 
 def read_splits(root: Path, seed: int) -> tuple[list[str], dict[str, list[Sample]]]:
     """The categories, and train, val and test. Those two get one whole object of each category."""
-    categories, rng = list_folders(root), np.random.default_rng(seed)
+    categories = list_folders(root)
+    rng = np.random.default_rng(seed)
     if not categories:
         raise InputError(f"{root}: no folders of categories here, such as apple/apple_1")
     splits: dict[str, list[Sample]] = {"train": [], "val": [], "test": []}
@@ -93,7 +94,9 @@ def load_view(sample: Sample, view: str, side: int) -> Tensor:
         relief = ((depth - np.median(depth)) / 100).clip(-3, 3)
         values = surface_normals(depth) if view == "normals" else np.dstack([relief] * 3)
     height, width = (max(1, round(n * side / max(values.shape[:2]))) for n in values.shape[:2])
-    top, left, square = (side - height) // 2, (side - width) // 2, torch.zeros(3, side, side)
+    top = (side - height) // 2
+    left = (side - width) // 2
+    square = torch.zeros(3, side, side)
     fitted = torch.from_numpy(cv2.resize(values.astype(np.float32), (width, height)))
     square[:, top : top + height, left : left + width] = fitted.permute(2, 0, 1)
     return square
@@ -101,7 +104,9 @@ def load_view(sample: Sample, view: str, side: int) -> Tensor:
 
 class Views(Dataset[tuple[list[Tensor], int]]):
     def __init__(self, samples: Sequence[Sample], views: Sequence[str], side: int) -> None:
-        self._samples, self._views, self._side = samples, views, side
+        self._samples = samples
+        self._views = views
+        self._side = side
 
     def __len__(self) -> int:
         return len(self._samples)

@@ -10,7 +10,7 @@ from torch import Tensor
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.view import ray_input
 from darcnn_ros.datasets.class_map import alternatives
-from darcnn_ros.scene.labels import DONT_CARE, Labels, flat_labels
+from darcnn_ros.scene.labels import DONT_CARE, Labels, labels_2d
 from darcnn_training.data.example import Example
 from darcnn_training.recipes.schema import NetworkRecipe
 
@@ -63,7 +63,7 @@ def _boxes_3d(crop: Example, labels: Labels) -> Array:
 
 
 def _encode(crop: Example, classes: Sequence[str], ignored: Collection[str]) -> Batch:
-    labels = crop.labels or flat_labels([], np.zeros(0))
+    labels = crop.labels or labels_2d([], np.zeros(0))
     named = [[name] if name in classes else alternatives(name) for name in labels.names.tolist()]
     possible = np.array([[name in options for name in classes] for options in named], bool)
     possible = possible.reshape(len(named), len(classes))
@@ -80,7 +80,8 @@ def _encode(crop: Example, classes: Sequence[str], ignored: Collection[str]) -> 
     boxes = padded(labels.boxes, (0, 0, *crop.camera.size), np.float32)
     kinds = padded(first_class, EMPTY, np.int64)
     if crop.labels is None or len(rows) > MAX_BOXES:  # Nothing is known to be background.
-        boxes[-1], kinds[-1] = EVERYWHERE, IGNORED
+        boxes[-1] = EVERYWHERE
+        kinds[-1] = IGNORED
     depth, surfaces = crop.maps
     with np.errstate(divide="ignore"):
         log_depth = np.log(depth / np.float32(crop.camera.fx))

@@ -33,6 +33,7 @@ def tell_ground(depth: Array, surfaces: Array, camera: Camera) -> None:
     unmarked = np.where(surfaces == 0, depth, 0)
     known, points = measured_points(unmarked, camera.resized(*depth.shape[::-1]))
     if plane := fit_ground(points, tries=150):
-        heights, past = plane.heights(points), (points[:, 2] - FIT_RANGE).clip(min=0)
+        heights = plane.heights(points)
+        past = (points[:, 2] - FIT_RANGE).clip(min=0)
         kinds = [np.abs(heights) < KERB, heights > KNEE + SLOPE * past]
         surfaces[known] = np.select(kinds, [GROUND, RAISED])

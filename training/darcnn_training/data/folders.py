@@ -38,7 +38,8 @@ def _split_frames(folder: Path, layout: Layout, split: str) -> list[FrameFiles]:
         return layout.frames
     frames = layout.choose(split_file)
     if lists and (validation := lists / "val.txt").is_file():
-        drives, stems = read_drives(root), [frame.stem for frame in frames]
+        drives = read_drives(root)
+        stems = [frame.stem for frame in frames]
         train, val = ({drives.get(s, s) for s in part} for part in (stems, read_split(validation)))
         if shared := sorted(train & val):
             log.warning(
@@ -93,7 +94,8 @@ def add_derived(folder: Path, frames: Sequence[TrainingFrame]) -> int:
         if frame.calibration is None and stem not in sky:  # The teacher's need no focal length.
             raise InputError(f"{frame.files.image}: has no calibration file, which depth needs")
         frame.derived_depth = depth[stem]
-        frame.derived_sky, frame.derived_surfaces = sky.get(stem), surfaces.get(stem)
+        frame.derived_sky = sky.get(stem)
+        frame.derived_surfaces = surfaces.get(stem)
     return len(labelled)
 
 

@@ -17,7 +17,8 @@ from darcnn_ros.camera.model import Camera
 from darcnn_ros.datasets.class_map import alternatives
 from darcnn_ros.scene.labels import Labels
 
-LEAST_ROWS, BORDER = 12, 3  # Pixels. A smaller box says little, and one at the border is cut.
+LEAST_ROWS = 12  # A smaller box says little.
+BORDER = 3  # Pixels. A box this near the edge is cut off.
 HEIGHT_SIGMA, VARIED_HEIGHT_SIGMA = 0.1, 0.25  # Of an object's height, as shares of its class's.
 VARIED = ("truck", "motorcycle")  # From pick-ups to lorries; with a rider or without.
 FOOT_SIGMA, ROLL_SIGMA = 0.005, 0.015  # Radians: kerbs and slopes, and the camera's roll.
@@ -68,7 +69,8 @@ def _sightings(labels: Labels, camera: Camera, usual: Mapping[str, Sequence[floa
     whole = (low > BORDER).all(axis=1) & (high < np.array(camera.size) - 1 - BORDER).all(axis=1)
     large = ((high - low) >= (2, LEAST_ROWS)).all(axis=1)
     rows = np.flatnonzero(whole & large & np.isin(names, list(usual)) & ~labels.has_3d)
-    (left, top, _), (right, bottom, _) = camera.rays(low[rows]).T, camera.rays(high[rows]).T
+    left, top, _ = camera.rays(low[rows]).T
+    right, bottom, _ = camera.rays(high[rows]).T
     return _Sightings(
         rows,
         np.array([usual[name] for name in names[rows]], float).reshape(-1, 3),
@@ -85,7 +87,8 @@ def _fit_road(seen: _Sightings, expected: Road) -> Road:
     nearness = seen.heights / seen.sizes[:, 2]
     design = np.column_stack([np.ones_like(nearness), nearness])
     sigmas = np.hypot(seen.height_sigmas * nearness * expected.height, seen.foot_sigmas)
-    prior, prior_weights = np.array(expected[:2]), np.array(expected[2:]) ** -2.0
+    prior = np.array(expected[:2])
+    prior_weights = np.array(expected[2:]) ** -2.0
     weights = sigmas**-2.0
     for _ in range(6):
         information = design.T * weights @ design + np.diag(prior_weights)
@@ -119,7 +122,8 @@ def place_objects(
     seen = _sightings(labels, camera, usual)
     road = _fit_road(seen, expected)
     below = (seen.feet - road.horizon).clip(min=1e-3)
-    by_size, by_foot = np.log(seen.sizes[:, 2] / seen.heights), np.log(road.height / below)
+    by_size = np.log(seen.sizes[:, 2] / seen.heights)
+    by_foot = np.log(road.height / below)
     size_variance = seen.height_sigmas**2
     foot_variance = (seen.foot_sigmas**2 + road.horizon_sigma**2) / below**2 + 0.03**2
     variance = size_variance + foot_variance

@@ -46,7 +46,8 @@ class TrainingFrame:
     """A frame on disk. Its text files are read at once, so that bad labels stop a run early."""
 
     def __init__(self, files: FrameFiles, source: Source) -> None:
-        self.files, self.source = files, source
+        self.files = files
+        self.source = source
         self.calibration = frame_calibration(files.calibration) if files.calibration else None
         self.spellings, self.labels = _read_labels(files)
         if self.calibration and self.labels:
@@ -132,6 +133,7 @@ class TrainingFrame:
             measured = shrink_depth(measured, size)
             # A LiDAR on the roof sees the road behind the bonnet.
             taken = (measured > 0) & (surfaces & OWN_VEHICLE == 0)
-            depth[taken], surfaces[taken] = measured[taken], 0
+            depth[taken] = measured[taken]
+            surfaces[taken] = 0
         tell_ground(depth, surfaces, camera)
         return depth, surfaces

@@ -22,12 +22,14 @@ def paint_objects(depth: Array, surfaces: Array, camera: Camera, labels: Labels)
         )
         if not labels.has_3d[i] or labels.truncation[i] > 0.5 or (high - low).min() < 1:
             continue
-        (left, top), (right, bottom) = np.ceil(low).astype(int), high.astype(int) + 1
+        left, top = np.ceil(low).astype(int)
+        right, bottom = high.astype(int) + 1
         grid = np.mgrid[left:right, top:bottom].T
         place = (grid - (low + high) / 2) / ((high - low) / 2)
         # Where each ray enters the box: the last of the three pairs of faces that it passes.
         axes = yaw_matrices(labels.yaw[i])
-        slope, middle = pixels.rays(grid) @ axes + 1e-9, labels.centres[i] @ axes
+        slope = pixels.rays(grid) @ axes + 1e-9
+        middle = labels.centres[i] @ axes
         half = labels.sizes[i, [0, 2, 1]] / 2 * SURFACE
         entry = ((middle - np.sign(slope) * half) / slope).max(axis=-1)
         reach = np.hypot(half[0], half[2])
@@ -38,5 +40,7 @@ def paint_objects(depth: Array, surfaces: Array, camera: Camera, labels: Labels)
         )
         unsure = (np.square(place).sum(axis=-1) < 1) & (region > 1.25 * entry)
         kinds = surfaces[top:bottom, left:right]
-        region[unsure], kinds[unsure] = 0, 0
-        region[core], kinds[core] = entry[core], RAISED | MODELLED * labels.estimated[i]
+        region[unsure] = 0
+        kinds[unsure] = 0
+        region[core] = entry[core]
+        kinds[core] = RAISED | MODELLED * labels.estimated[i]

@@ -50,7 +50,8 @@ class Pool:
         weights = [np.zeros(0)]
         for name in recipe.classes:
             if found := by_class[name.lower()]:
-                objects, within = [pair[0] for pair in found], np.array([pair[1] for pair in found])
+                objects = [pair[0] for pair in found]
+                within = np.array([pair[1] for pair in found])
                 within *= sighting_odds(objects, recipe.data.repeat_discount)
                 self._objects += objects
                 weights.append(within / within.sum() * recipe.data.class_odds.get(name, 1))

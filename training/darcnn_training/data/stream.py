@@ -1,4 +1,9 @@
-"""The endless stream of training batches."""
+"""The endless stream of training batches.
+
+frame: a picture on disk, with its labels.
+crop: part of one, retaken with another camera and otherwise changed.
+focus: the object that a crop is placed around.
+"""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -26,7 +31,8 @@ from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.pools import Pools
 from darcnn_training.recipes.schema import Recipe
 
-BLANK_SHARE, REMOUNTED_SHARE = 0.012, 0.15
+BLANK_SHARE = 0.012
+REMOUNTED_SHARE = 0.15
 LIFT = (-0.5, 0.5)  # Metres that a remounted camera moves up.
 MOST_FAILURES = 20  # In a row.
 CROPS_A_STREET = 8  # Rendering one costs as much as twenty crops.
@@ -34,7 +40,9 @@ FIRST_SEED = 1000  # Streets below this are the demo's and the tests', and never
 
 
 def rendered_example(rng: Generator) -> Example:
-    focal, width, height = rng.uniform(450, 800), 832, 416
+    focal = rng.uniform(450, 800)
+    width = 832
+    height = 416
     camera = Camera(
         width=width,
         height=height,
@@ -45,18 +53,22 @@ def rendered_example(rng: Generator) -> Example:
     )
     street = make_street(int(rng.integers(FIRST_SEED, 2**31)))
     position = np.array([rng.uniform(-0.7, 0.7), -rng.uniform(1.1, 2.2), rng.uniform(0, 10)])
-    shot = render(street, camera, position)
+    rendering = render(street, camera, position)
     ray_y = (np.arange(height)[:, None] - camera.cy + 1e-6) / focal
-    on_ground = shot.depth * ray_y > -position[1] - 0.02
-    surfaces = np.where(on_ground, GROUND, RAISED) * np.isfinite(shot.depth)
-    return Example(shot.image, camera, shot.labels, shot.depth, surfaces.astype(np.uint8))
+    on_ground = rendering.depth * ray_y > -position[1] - 0.02
+    surfaces = np.where(on_ground, GROUND, RAISED) * np.isfinite(rendering.depth)
+    return Example(
+        rendering.image, camera, rendering.labels, rendering.depth, surfaces.astype(np.uint8)
+    )
 
 
 class BatchStream(IterableDataset[Batch]):
     def __init__(
         self, frames: Sequence[TrainingFrame], recipe: Recipe, seed: Sequence[int]
     ) -> None:
-        self.recipe, self.seed, self.tasks = recipe, seed, recipe.network.tasks
+        self.recipe = recipe
+        self.seed = seed
+        self.tasks = recipe.network.tasks
         self._pools = Pools(frames, recipe)
         self._wanted = {name.lower() for name in recipe.classes}
         pasted = [name for name in recipe.data.pasted if name in recipe.classes]
@@ -75,7 +87,8 @@ class BatchStream(IterableDataset[Batch]):
         return example, 0 if example.labels.names.size and rng.random() < 0.7 else None
 
     def _crop(self, rng: Generator) -> Example:
-        data, stride = self.recipe.data, self.recipe.network.label_stride
+        data = self.recipe.data
+        stride = self.recipe.network.label_stride
         example, focus = self._choose(rng)
         if not data.augment:
             return whole(example, data.crop, rng, stride)
@@ -96,7 +109,8 @@ class BatchStream(IterableDataset[Batch]):
         return relight(crop, rng)
 
     def _crops(self, rng: Generator) -> Iterator[Example]:
-        skipped, failures = Skipped(), 0
+        skipped = Skipped()
+        failures = 0
         while True:
             try:
                 crop = self._crop(rng)
@@ -112,7 +126,8 @@ class BatchStream(IterableDataset[Batch]):
                 skipped.add(error)
 
     def __iter__(self) -> Iterator[Batch]:
-        worker, recipe = get_worker_info(), self.recipe
+        worker = get_worker_info()
+        recipe = self.recipe
         crops = self._crops(np.random.default_rng([*self.seed, worker.id if worker else 0]))
         while True:
             yield make_batch(

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera.view import Room, View
+from darcnn_ros.camera.view import InputLimit, View
 from darcnn_ros.datasets.kitti.labels import detection_labels
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.evaluation.depth import depth_errors, has_kitti_shape
@@ -22,22 +22,28 @@ from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.export.quantise import quantise
 
 T = TypeVar("T")
-CALIBRATION_FRAMES, SCORED_FRAMES = 48, 400
+CALIBRATION_FRAMES = 48
+SCORED_FRAMES = 400
 
 
 def _spread(items: Sequence[T], count: int) -> Sequence[T]:
     return items[:: max(1, len(items) // count)][:count]
 
 
-def _inputs(frames: Sequence[TrainingFrame], room: Room) -> Iterator[tuple[Array, Array]]:
+def _inputs(
+    frames: Sequence[TrainingFrame], input_limit: InputLimit
+) -> Iterator[tuple[Array, Array]]:
     for frame in frames:
         example = frame.load()
-        view = View(example.camera, room)
+        view = View(example.camera, input_limit)
         yield view.fit(example.image), view.rays
 
 
 def _score(path: Path, frames: Sequence[TrainingFrame]) -> dict[str, float]:
-    perceiver, truths, founds, errors = Perceiver(path, "cpu"), [], [], []
+    perceiver = Perceiver(path, "cpu")
+    truths = []
+    founds = []
+    errors = []
     for frame in track(frames, "Scoring", len(frames)):
         example = frame.load()
         scene = perceiver.perceive(example.image, example.camera)
@@ -66,10 +72,11 @@ def export_int8(content: bytes, frames: Sequence[TrainingFrame], out: Path) -> s
     """Write the INT8 form of a model file's `content`. Returns a table of what it lost."""
     scored = _spread(frames, SCORED_FRAMES)
     with tempfile.TemporaryDirectory() as folder:
-        plain, small = Path(folder, "float.onnx"), Path(folder, "int8.onnx")
+        plain = Path(folder, "float.onnx")
+        small = Path(folder, "int8.onnx")
         plain.write_bytes(content)
         model = ModelFile(plain)
-        inputs = _inputs(_spread(frames, CALIBRATION_FRAMES), model.room)
+        inputs = _inputs(_spread(frames, CALIBRATION_FRAMES), model.input_limit)
         small.write_bytes(quantise(model, list(inputs)))
         before, after = _score(plain, scored), _score(small, scored)
         write_file(out, small.read_bytes())

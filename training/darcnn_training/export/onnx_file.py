@@ -92,10 +92,12 @@ def _add_idle_weights(graph: onnx.GraphProto, weights: Mapping[str, torch.Tensor
 
 def _store_in_half(graph: onnx.GraphProto, weights: Collection[str]) -> None:
     """Each weight keeps its name in FP16, and a Cast hands it to its users."""
-    casts, renamed = [], {}
+    casts = []
+    renamed = {}
     for tensor in graph.initializer:
         if tensor.name in weights and tensor.data_type == onnx.TensorProto.FLOAT:
-            name, values = tensor.name, numpy_helper.to_array(tensor)
+            name = tensor.name
+            values = numpy_helper.to_array(tensor)
             if not (np.abs(values) <= np.finfo(np.float16).max).all():
                 raise InputError(f"{name} does not fit in FP16: this run has diverged")
             tensor.CopyFrom(numpy_helper.from_array(values.astype(np.float16), name))

@@ -46,7 +46,9 @@ def _trunk(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
 
     The last layers and the one that reads rays need more than 8 bits. The first is slower in them.
     """
-    nodes, features, of_image = [], set[str](), {"image"}
+    nodes = []
+    features = set[str]()
+    of_image = {"image"}
     for node in graph.node:
         if node.op_type != "Shape" and of_image.intersection(node.input):
             of_image.update(node.output)
@@ -67,7 +69,9 @@ def _ranges(
     probe = onnx.load_model_from_string(proto.SerializeToString())
     probe.graph.ClearField("output")
     probe.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    engine, reaches, channels = CpuEngine(probe.SerializeToString()), [], []
+    engine = CpuEngine(probe.SerializeToString())
+    reaches = []
+    channels = []
     for frame in inputs:
         outputs = engine.run(*frame)
         reaches.append([np.quantile(np.abs(v.ravel()[::7]), 1 - CLIPPED) for v in outputs])
@@ -87,12 +91,14 @@ def _channels(graph: onnx.GraphProto) -> tuple[dict[str, Array], set[int]]:
     """
     widths = {tensor.name: tensor.dims[:1] for tensor in graph.initializer}
     numbers: dict[str, Array] = {}
-    fixed, count = [], 0
+    fixed = []
+    count = 0
     for node in graph.node:
         parts = [numbers[name] for name in node.input if name in numbers]
         if node.op_type == "Conv":
             (width,) = widths[node.input[1]]
-            numbers[node.output[0]], count = count + np.arange(width), count + width
+            numbers[node.output[0]] = count + np.arange(width)
+            count = count + width
         elif node.op_type in _BETWEEN and len(parts) == len(_values_read(node)):
             numbers[node.output[0]] = np.concatenate(
                 parts if node.op_type == "Concat" else parts[:1]
@@ -108,7 +114,8 @@ def _channels(graph: onnx.GraphProto) -> tuple[dict[str, Array], set[int]]:
 
 def _equalise(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
     """Even out the channels that will share a scale. The graph computes what it did."""
-    (numbers, fixed), tensors = _channels(graph), {t.name: t for t in graph.initializer}
+    numbers, fixed = _channels(graph)
+    tensors = {t.name: t for t in graph.initializer}
     sizes = np.zeros(1 + max(values.max() for values in numbers.values()), np.float32)
     for name in ranges.keys() & numbers.keys():
         peaks = ranges[name].peaks
@@ -133,7 +140,8 @@ def _quantise_filters(
     node: onnx.NodeProto, constants: dict[str, Array], means: Array
 ) -> onnx.NodeProto:
     """Returns the node that hands them to `node`. Its bias takes up their mean rounding error."""
-    name, filters = node.output[0], constants[node.input[1]]
+    name = node.output[0]
+    filters = constants[node.input[1]]
     scales = np.abs(filters).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-7) / 127
     steps = np.rint(filters / scales)
     lost = (filters - steps * scales).sum(axis=(2, 3))
@@ -152,7 +160,8 @@ def _quantise_filters(
 def _insert(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
     constants = {tensor.name: numpy_helper.to_array(tensor) for tensor in graph.initializer}
     constants["zero"] = np.zeros((), np.int8)
-    trunk, nodes = {node.output[0] for node in _trunk(graph)}, []
+    trunk = {node.output[0] for node in _trunk(graph)}
+    nodes = []
     scale_of: dict[str, str] = {}
     for node in graph.node:
         first = node.input[0] if node.input else ""

@@ -1,4 +1,4 @@
-"""Depth with sharp edges from labelled outlines alone: the ground is a plane, and things stand on it.
+"""Sharp depth from labelled outlines alone: the ground is a plane, and things stand on it.
 
 A person or pole takes the depth of its foot, a vehicle that of its outline's lower hull, and a wall
 that of its foot in each column. What shows no foot gets no depth.
@@ -50,7 +50,8 @@ def _standing_depth(
     outlines: Outlines, number: int, ground: Array, labels: Labels, focal: float
 ) -> Array:
     """For each pixel that shows of one polygon. `ground` is (H, W) metres, 0 off the ground."""
-    name, (rows, columns) = outlines.names[number], outlines.visible(number)
+    name = outlines.names[number]
+    rows, columns = outlines.visible(number)
     height, width = ground.shape
     lowest = np.zeros(width, int)
     np.maximum.at(lowest, columns, rows)

@@ -47,7 +47,8 @@ def write_predicted(frames: Sequence[TrainingFrame], model: str) -> None:
     ]
     if not to_do:
         return
-    perceiver, skipped = Perceiver(model), Skipped()
+    perceiver = Perceiver(model)
+    skipped = Skipped()
     for frame, path in track(to_do, "Predicting depth"):
         assert frame.calibration is not None
         try:

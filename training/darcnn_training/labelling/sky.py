@@ -13,8 +13,8 @@ from darcnn_training.data.example import NOT_SKY, Example
 def sky_seeds(image: Array, horizon: float) -> Array:
     """(H, W) float32: 1 for plain sky, 0 for plainly not, NaN for unsure.
 
-    LiDAR never sees sky, so without outlines these colour rules are its only labels. They are wrong on some white
-    walls, which the teacher, seeing what things are, mostly does not follow.
+    LiDAR never sees sky, so without outlines these colour rules are its only labels. They are
+    wrong on some white walls, which the teacher, seeing what things are, mostly does not follow.
     """
     blue, green, red = cv2.split(cv2.GaussianBlur(image, (3, 3), 0).astype(np.int16))
     grey = cv2.cvtColor(image, cv2.COLOR_BGR2GRAY)

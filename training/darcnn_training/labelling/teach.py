@@ -54,7 +54,8 @@ def _has_outlines(frame: TrainingFrame) -> bool:
 
 def _from_outlines(frame: TrainingFrame) -> Maps:
     assert frame.files.outlines is not None
-    outlines, camera = read_outlines(frame.files.outlines), frame.load().camera
+    outlines = read_outlines(frame.files.outlines)
+    camera = frame.load().camera
     if outlines.owner.shape[::-1] != camera.size:
         raise InputError(f"{frame.files.outlines}: not the size of {frame.files.image}")
     labels, road = frame.on_road(camera)
@@ -86,7 +87,8 @@ def _hold_to_objects(example: Example, depth: Array, surfaces: Array) -> None:
 
 def _from_teacher(teacher: Teacher, frame: TrainingFrame) -> Maps:
     example = frame.load()
-    camera, (_, road) = example.camera, frame.on_road(example.camera)
+    camera = example.camera
+    _, road = frame.on_road(example.camera)
     if road:  # The teacher is told where the objects put the horizon.
         camera = replace(camera, cy=camera.cy + road.horizon * camera.fy)
     depth, surfaces = teacher.label(example.image, camera)

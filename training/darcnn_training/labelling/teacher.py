@@ -33,7 +33,8 @@ from darcnn_training.recipes.schema import SURFACES
 
 ENCODER = "vit_small_patch14_dinov2.lvd142m"
 LAYERS = (4, 8, 11)
-PATCH, PATCHES = 14, 648  # Pixels a side, and how many a picture is cut into.
+PATCH = 14  # Pixels a side.
+PATCHES = 648  # That a picture is cut into.
 VIEW_SIZE = (504, 252)  # Of the crops that it is fitted on.
 STRIDE = 4  # Of its output.
 BATCH = 4
@@ -100,7 +101,8 @@ class Teacher(nn.Module):
         for _ in track(range(steps), "Fitting"):
             chosen = [cached[i] for i in torch.randint(len(cached), (BATCH,)).tolist()]
             parts = [torch.cat(part).to(self.device) for part in zip(*chosen, strict=True)]
-            out, batch = self(*parts[:3]), Batch(*parts[3:])
+            out = self(*parts[:3])
+            batch = Batch(*parts[3:])
             optimiser.zero_grad()
             total(depth_losses(out[:, :1], out[:, 1:], batch, "obstacles")).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
@@ -122,5 +124,6 @@ class Teacher(nn.Module):
         kinds = [own > SURE, ground > SURE, np.maximum.reduce([sky, ground, own]) < 1 - SURE]
         surfaces = np.select(kinds, [OWN_VEHICLE, GROUND, RAISED]).astype(np.uint8)
         metres[np.maximum(sky, own) > 1 - SURE] = 0
-        metres[sky > SURE], surfaces[sky > SURE] = np.inf, 0
+        metres[sky > SURE] = np.inf
+        surfaces[sky > SURE] = 0
         return metres, surfaces

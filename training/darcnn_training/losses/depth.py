@@ -46,7 +46,8 @@ def _has(batch: Batch, bits: int) -> Tensor:
 def _obstacles(truth: Tensor, measured: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
     """Which cells show a near obstacle, and each cell's weight."""
     rays = F.interpolate(batch.rays, truth.shape[2:], mode="bilinear")
-    metres, drop = (rays[:, 2:] * truth.exp(), rays[:, 1:2] * truth.exp())
+    metres = rays[:, 2:] * truth.exp()
+    drop = rays[:, 1:2] * truth.exp()
     near = measured & (metres < OBSTACLE_RANGE)
     obstacle = near & _has(batch, RAISED) & (drop > -OBSTACLE_HEADROOM)
     farthest_around = F.max_pool2d(torch.where(measured, truth, -20), 3, stride=1, padding=1)
@@ -83,20 +84,21 @@ def _surface_losses(logits: Tensor, batch: Batch) -> dict[str, Tensor]:
 
 def depth_losses(log_depth: Tensor, surfaces: Tensor, batch: Batch, kind: str) -> dict[str, Tensor]:
     """`surfaces` are the logits of the recipe's `network.surfaces`."""
-    target, focal = batch.log_depth[:, None], batch.rays[:, 2:, :1, :1]
-    measured, sky = target.isfinite(), target == torch.inf
+    target = batch.log_depth[:, None]
+    focal = batch.rays[:, 2:, :1, :1]
+    measured = target.isfinite()
+    sky = target == torch.inf
     if surfaces.shape[1] > 1:  # Where it misses the own vehicle, it should see no obstacle.
         measured &= ~_has(batch, OWN_VEHICLE)
-    truth, weights = torch.where(measured, target, 0), (measured | sky).float()
+    truth = torch.where(measured, target, 0)
+    weights = (measured | sky).float()
     if kind == "log":
         error = (log_depth - truth).abs()
     elif kind == "obstacles":
         obstacle, emphasis = _obstacles(truth, measured, batch)
         error = (log_depth - truth).abs() + obstacle * (log_depth - truth - SEEN_THROUGH).relu()
-        error, weights = (
-            error * (1 - (1 - MODELLED_TRUST) * _has(batch, MODELLED)),
-            weights * emphasis,
-        )
+        error = error * (1 - (1 - MODELLED_TRUST) * _has(batch, MODELLED))
+        weights = weights * emphasis
     elif kind == "densedepth":
         found, truth = (UNIT * torch.exp(-x.clamp(min=-9)) / focal for x in (log_depth, truth))
         error = _densedepth(found, truth, measured)

@@ -1,4 +1,11 @@
-"""Target assignment and losses: batched, of fixed shape, and with no wait for the device."""
+"""Target assignment and losses: batched, of fixed shape, and with no wait for the device.
+
+cell: a place on the pyramid, which proposes one box, or one for each anchor.
+RoI: a box that the second stage is shown.
+hit: a cell or RoI that overlaps an object enough to learn it.
+ignored region: where an object may show with no label, so that nothing there is background.
+unlabelled class: one that a crop's source never labels, and which its background may thus be.
+"""
 
 from collections.abc import Sequence
 
@@ -20,11 +27,13 @@ from darcnn_training.network.boxes import (
 )
 from darcnn_training.network.layers import on_device
 from darcnn_training.network.proposals import Cells, propose
-from darcnn_training.network.roi_head import Objects, encode_heading
+from darcnn_training.network.roi_head import RoIOutputs, encode_heading
 
 JITTERED_SHARE = 5 / 14  # Of the second stage's boxes, at most.
 JITTER = (0.08, 0.06, 0.14, 0.1)  # Of centre and size.
-ANCHOR_MATCH, ANCHOR_MISS, ANCHORS_DRAWN = 0.7, 0.3, 256
+ANCHOR_MATCH = 0.7
+ANCHOR_MISS = 0.3
+ANCHORS_DRAWN = 256
 MOST_UNLABELLED = 4  # Boxes in a crop.
 ESTIMATE_TRUST = 0.5  # Of a model-labelled 3D box, beside a measured one.
 FACING_SHARPNESS = 3  # Turns the heading's agreement with the label into a logit.
@@ -35,7 +44,7 @@ def proposal_losses(cells: Cells, batch: Batch) -> dict[str, Tensor]:
 
 
 @torch.no_grad()
-def ignoring_unlabelled(found: Objects, batch: Batch) -> Batch:
+def ignoring_unlabelled(found: RoIOutputs, batch: Batch) -> Batch:
     """For the proposals' losses, which know no classes.
 
     Where the head sees a class that the crop's source does not label, there is no background.
@@ -109,7 +118,8 @@ def _ignored(boxes: Tensor, batch: Batch) -> Tensor:
 @torch.no_grad()
 def sample_rois(cells: Cells, batch: Batch, total: int) -> Tensor:
     """The best proposals, and true boxes shaken a little so that every object is learned."""
-    proposals, proposed = propose(cells, total), total - round(total * JITTERED_SHARE)
+    proposals = propose(cells, total)
+    proposed = total - round(total * JITTERED_SHARE)
     count = batch.is_object.sum(dim=1, keepdim=True)  # Objects come first in a crop's rows.
     turn = torch.arange(total - proposed, device=count.device)
     centre, size = centre_size(take(batch.boxes, turn % count.clamp(min=1)))
@@ -150,16 +160,17 @@ def _heading_error(headings: Tensor, alpha: Tensor) -> Tensor:
 
 
 def _losses_3d(
-    found: Objects, rois: Tensor, hit: Tensor, match: Tensor, batch: Batch
+    found: RoIOutputs, rois: Tensor, hit: Tensor, match: Tensor, batch: Batch
 ) -> dict[str, Tensor]:
-    truth, estimated = take(batch.boxes_3d, match), batch.estimated.gather(1, match)
+    truth = take(batch.boxes_3d, match)
+    estimated = batch.estimated.gather(1, match)
     has_3d = hit & truth[..., 0].isfinite()
     measured = has_3d & ~estimated
     trust = has_3d * torch.where(estimated, ESTIMATE_TRUST, 1)
     projected, distance, log_sizes, alpha = truth.nan_to_num().split([2, 1, 3, 1], dim=-1)
     centre, size = centre_size(rois)
     offsets = ((projected - centre) / size).clamp(-4, 4)
-    each_cue = _laplace(found.sources - distance, found.source_log_spreads)
+    each_cue = _laplace(found.cue_distances - distance, found.cue_log_spreads)
     fused = _laplace(found.distance - distance, found.log_spread)
     return {
         "centre": weighted_mean((found.centre_offsets - offsets).abs().mean(-1), measured),
@@ -170,7 +181,7 @@ def _losses_3d(
 
 
 def roi_losses(
-    found: Objects, rois: Tensor, batch: Batch, least: Sequence[float]
+    found: RoIOutputs, rois: Tensor, batch: Batch, least: Sequence[float]
 ) -> dict[str, Tensor]:
     overlap, hit, match = match_rois(rois, batch, least)
     target = take(batch.boxes, match)

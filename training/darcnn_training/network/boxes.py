@@ -20,7 +20,8 @@ def from_centre_size(centre: Tensor, size: Tensor) -> Tensor:
 
 
 def get_deltas(boxes: Tensor, targets: Tensor) -> Tensor:
-    (centre, size), (target_centre, target_size) = centre_size(boxes), centre_size(targets)
+    centre, size = centre_size(boxes)
+    target_centre, target_size = centre_size(targets)
     return torch.cat([(target_centre - centre) / size, torch.log(target_size / size)], dim=-1)
 
 
@@ -36,7 +37,8 @@ def _overlap(a: Tensor, b: Tensor, dim: int) -> tuple[Tensor, Tensor, Tensor]:
     def area(size: Tensor) -> Tensor:
         return torch.mul(*size.split(1, dim))
 
-    (a_low, a_high), (b_low, b_high) = a.split(2, dim), b.split(2, dim)
+    a_low, a_high = a.split(2, dim)
+    b_low, b_high = b.split(2, dim)
     shared = (torch.minimum(a_high, b_high) - torch.maximum(a_low, b_low)).relu()
     return area(shared), area(a_high - a_low) + 1e-4, area(b_high - b_low)
 

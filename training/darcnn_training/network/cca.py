@@ -31,7 +31,8 @@ def _whitener(centred: Tensor, ridge: float) -> Tensor:
 def _whitened(x: Tensor, y: Tensor, ridge: float) -> tuple[Tensor, Tensor, Tensor]:
     """Each view's whitener, and their cross-covariance after it."""
     x, y = (view.double() - view.double().mean(dim=0) for view in (x, y))
-    white_x, white_y = _whitener(x, ridge), _whitener(y, ridge)
+    white_x = _whitener(x, ridge)
+    white_y = _whitener(y, ridge)
     return white_x, white_y, white_x.T @ (x.T @ y / len(x)) @ white_y
 
 

@@ -22,7 +22,8 @@ class Decoder(nn.Module):
 
     def __init__(self, recipe: NetworkRecipe, blocks: Sequence[nn.Module], last: int) -> None:
         super().__init__()
-        widths, bias = recipe.decoder_channels, depth_bias(recipe.surfaces)
+        widths = recipe.decoder_channels
+        bias = depth_bias(recipe.surfaces)
         self.u1, self.u2, self.u3, self.u4 = blocks
         self.rays = nn.Conv2d(RAY_FEATURES, widths[0], 2, stride=2)
         self.out = Float32(nn.Conv2d(widths[3], len(bias), last, padding=last // 2), bias)

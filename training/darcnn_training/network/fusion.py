@@ -51,7 +51,8 @@ class Projection(nn.Module):
             both = pooling.repeat(2, 1, 1) / recipe.projection
             return nn.Parameter(both if self.keeps_places else both.uniform_(-0.05, 0.05))
 
-        self.left, self.right = start(height), start(width)
+        self.left = start(height)
+        self.right = start(width)
 
     def forward(self, maps: Sequence[Tensor]) -> list[Tensor]:
         return [self.left[i].T @ (x @ self.right[i]) for i, x in enumerate(maps)]

@@ -18,6 +18,7 @@ def has_bf16(device: torch.device) -> bool:
     """Whether bfloat16 is native. Emulated, it is several times slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
+    # Private, but torch 2.9 has no public way to ask.
     return bool(torch.cpu._is_avx512_bf16_supported())
 
 
@@ -26,7 +27,7 @@ def autocast(device: torch.device) -> torch.autocast:
 
 
 def suit_muon(device: torch.device) -> None:
-    """timm's Muon has no setting for its precision. Emulated, its bfloat16 doubles a step's time."""
+    """timm's Muon has no setting for its precision, and emulated bfloat16 doubles a step."""
     dtype = torch.bfloat16 if has_bf16(device) else torch.float32
     muon.zeropower_via_newtonschulz = functools.partial(_ORTHOGONALISE, dtype=dtype)
 

@@ -51,7 +51,7 @@ def timm_features(name: str, **options: Any) -> Any:
     def scaled(layer: nn.Conv2d, x: Tensor) -> Tensor:
         """Dividing the filters, not the image, leaves the engine nothing to divide."""
         spread = on_device(IMAGENET_STD, x.device)[:, None, None]
-        return layer._conv_forward(x, layer.weight / spread, layer.bias)
+        return F.conv2d(x, layer.weight / spread, layer.bias, layer.stride, layer.padding)
 
     first.forward = MethodType(scaled, first)  # type: ignore[method-assign, assignment]
     return model

@@ -17,7 +17,7 @@ from darcnn_training.recipes.schema import Recipe
 
 SAME_OBJECT = 0.5  # IoU
 SUPPRESSION_ROUNDS = 8
-DOUBT = 2.0  # A distance that is 5% uncertain costs a tenth of the score.
+SIGMA_COST = 2.0  # A distance that is 5% uncertain costs a tenth of the score.
 
 
 class DepthAwareRCNN(nn.Module):
@@ -33,15 +33,19 @@ class DepthAwareRCNN(nn.Module):
             raise InputError(f"backbone {network.backbone}: {cause}") from error
         if network.levels:
             self.head = RoIHead(network, len(recipe.classes))
-        self.proposals, self.distance_spread = network.proposals, recipe.distance_spread
+        self.proposals = network.proposals
+        self.distance_spread = recipe.distance_spread
         # No label has taught the sigma of a class without 3D boxes.
-        self._sigma_costs = [-DOUBT * (name not in recipe.flat_classes) for name in recipe.classes]
+        self._sigma_costs = [
+            -SIGMA_COST * (name not in recipe.flat_classes) for name in recipe.classes
+        ]
 
     def forward(
         self, image: Tensor, rays: Tensor, measured_depth: Tensor | None = None
     ) -> dict[str, Tensor]:
         """The model file's inputs to its outputs (docs/model-file.md)."""
-        maps, outputs = self.trunk(image, rays, measured_depth), {}
+        maps = self.trunk(image, rays, measured_depth)
+        outputs = {}
         if maps.cells:
             outputs["objects"] = self._objects(maps, rays, propose(maps.cells, self.proposals))
         if maps.log_depth is not None and maps.surfaces is not None:
@@ -53,10 +57,8 @@ class DepthAwareRCNN(nn.Module):
         sigma = found.log_spread.exp() * math.sqrt(2)  # Of a Laplace distribution.
         sureness = torch.exp(sigma * on_device(self._sigma_costs, rays.device))
         class_scores = found.class_logits.softmax(-1)[..., :-1] * found.quality.sigmoid() * sureness
-        score, label = class_scores.topk(1, dim=-1)
         centre, size = centre_size(proposals)
         columns = {
-            "class": label.float(),
             "box": found.boxes,
             "centre": centre + found.centre_offsets * size,
             "distance": found.distance.exp(),
@@ -65,8 +67,18 @@ class DepthAwareRCNN(nn.Module):
             "heading": found.headings,
             "class_scores": class_scores,
         }
-        score, order = score.squeeze(2).topk(self.proposals, dim=1)
-        rest = take(torch.cat([columns[name] for name in list(COLUMNS)[1:]], dim=-1), order)
+        by_class = self.trunk.recipe.decode_by_class
+        if by_class:  # Each class that a box may be of has a row, so no row lists the others.
+            del columns["class_scores"]
+            score, pair = class_scores.flatten(1).topk(self.proposals, dim=1)
+            order = pair // class_scores.shape[2]
+            label = (pair - order * class_scores.shape[2]).float()[..., None]
+        else:
+            score, best = class_scores.topk(1, dim=-1)
+            score, order = score.squeeze(2).topk(self.proposals, dim=1)
+            label = take(best.float(), order)
+        rest = take(torch.cat([columns[name] for name in COLUMNS if name in columns], -1), order)
         boxes = take(found.boxes, order)
-        keep = survivors(pair_iou(boxes, boxes) > SAME_OBJECT, SUPPRESSION_ROUNDS)
-        return torch.cat([(score * keep)[..., None], rest], dim=-1)
+        clash = pair_iou(boxes, boxes) > SAME_OBJECT
+        keep = survivors(clash & (label == label.mT) if by_class else clash, SUPPRESSION_ROUNDS)
+        return torch.cat([(score * keep)[..., None], label, rest], dim=-1)

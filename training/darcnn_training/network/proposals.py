@@ -12,7 +12,8 @@ from darcnn_training.network.layers import Float32, conv_block, on_device
 from darcnn_training.recipes.schema import NetworkRecipe
 
 PLAIN_SIZE = 32.0  # Of the one square that a cell has, where the recipe lists no anchors.
-PLAIN_CANDIDATES, ANCHOR_CANDIDATES = 256, 2000
+PLAIN_CANDIDATES = 256
+ANCHOR_CANDIDATES = 2000
 RATIOS = (0.5, 1, 2)  # Of anchors: height over width.
 SAME_PROPOSAL = 0.7  # IoU
 
@@ -43,7 +44,8 @@ class CentreProposer(nn.Sequential):
     """One box for each cell of the finest level."""
 
     def __init__(self, recipe: NetworkRecipe) -> None:
-        width, self.stride = recipe.pyramid_channels, recipe.strides[0]
+        width = recipe.pyramid_channels
+        self.stride = recipe.strides[0]
         super().__init__(
             conv_block(width, width // 2), Float32(nn.Conv2d(width // 2, 5, 1), [-4, 0, 0, 0, 0])
         )
@@ -59,7 +61,8 @@ class AnchorProposer(nn.Module):
 
     def __init__(self, recipe: NetworkRecipe) -> None:
         super().__init__()
-        width, self.strides = recipe.pyramid_channels, recipe.strides
+        width = recipe.pyramid_channels
+        self.strides = recipe.strides
         self.count = len(recipe.anchors) // len(self.strides) * len(RATIOS)  # In a cell.
         self.sizes = [
             size * math.sqrt(ratio) ** side

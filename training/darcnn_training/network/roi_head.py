@@ -1,4 +1,10 @@
-"""The second stage: each proposal's class, box and 3D box."""
+"""The second stage: each proposal's class, box and 3D box.
+
+RoI: a proposal, as the head reads it.
+flat, solid: the head's 2D and 3D branches. Stored weights go by these two names.
+cue: one way to tell a distance: regressed outright, from heights, or from the depth map.
+spread: the scale of a Laplace distribution over log(z / focal length).
+"""
 
 import math
 from typing import NamedTuple
@@ -19,14 +25,16 @@ from darcnn_training.network.roi_align import roi_align
 from darcnn_training.network.trunk import Maps
 from darcnn_training.recipes.schema import NetworkRecipe
 
-BINS, CONTEXT = 7, 1.3  # Features are read from a box this much larger than the proposal.
-DEPTH_BINS, DEPTH_CORE = 3, 0.6  # The depth map is read from this much of the box.
+BINS = 7
+CONTEXT = 1.3  # Features are read from a box this much larger than the proposal.
+DEPTH_BINS = 3
+DEPTH_CORE = 0.6  # The depth map is read from this much of the box.
 DELTA_UNIT = 0.25
 CORRECTION_UNITS = {"regressed": 1, "heights": 0.5, "depth": 0.5}  # By distance cue.
 USUAL_SIZE = (3.9, 1.6, 1.55)
 
 
-class Objects(NamedTuple):
+class RoIOutputs(NamedTuple):
     """All are (B, R, ...). Distances are log(z / focal length)."""
 
     class_logits: Tensor  # The last is background.
@@ -36,8 +44,8 @@ class Objects(NamedTuple):
     centre_offsets: Tensor  # From the proposal's centre to the projected 3D centre, in its sizes.
     log_sizes: Tensor  # Length, width, height.
     headings: Tensor  # See `encode_heading`.
-    sources: Tensor  # A distance from each of the recipe's `network.distance_cues`.
-    source_log_spreads: Tensor  # Their Laplace scales.
+    cue_distances: Tensor  # A distance from each of the recipe's `network.distance_cues`.
+    cue_log_spreads: Tensor  # Their Laplace scales.
     distance: Tensor  # Those fused.
     log_spread: Tensor
 
@@ -50,8 +58,10 @@ def encode_heading(alpha: Tensor) -> Tensor:
 class RoIHead(nn.Module):
     def __init__(self, recipe: NetworkRecipe, classes: int) -> None:
         super().__init__()
-        channels, width = recipe.pyramid_channels, recipe.head_channels
-        self.stride, self.depth_stride = recipe.strides[0], recipe.depth_stride
+        channels = recipe.pyramid_channels
+        width = recipe.head_channels
+        self.stride = recipe.strides[0]
+        self.depth_stride = recipe.depth_stride
         geometry = 2 * RAY_FEATURES + 2 + DEPTH_BINS**2
         self.embed = nn.Sequential(
             nn.Linear(BINS * BINS * channels, width), nn.LayerNorm(width), nn.ReLU()
@@ -70,7 +80,7 @@ class RoIHead(nn.Module):
         )  # fmt: skip
         self.classes = classes
 
-    def forward(self, maps: Maps, rays: Tensor, proposals: Tensor) -> Objects:
+    def forward(self, maps: Maps, rays: Tensor, proposals: Tensor) -> RoIOutputs:
         centre, size = centre_size(proposals)
         features = roi_align(maps.pyramid, self.stride, centre, size * CONTEXT, BINS)
         embedding = self.embed(features)
@@ -87,8 +97,8 @@ class RoIHead(nn.Module):
         log_box = box_size.detach().log()
         log_height = log_box[..., 1:]
         geometry = [_corner_rays(boxes.detach(), rays), log_box - 4, depths + log_height]
-        solid = self.solid(torch.cat([embedding, *geometry], dim=-1))
-        offsets, log_sizes, headings, corrections, source_log_spreads, log_spread = solid.split(
+        outputs_3d = self.solid(torch.cat([embedding, *geometry], dim=-1))
+        offsets, log_sizes, headings, corrections, cue_log_spreads, log_spread = outputs_3d.split(
             [2, 3, 4, len(self.cues), len(self.cues), 1], dim=-1
         )
 
@@ -99,12 +109,14 @@ class RoIHead(nn.Module):
             "depth": depths.mean(-1, keepdim=True),
         }
         units = on_device([CORRECTION_UNITS[cue] for cue in self.cues], rays.device)
-        distance = sources = torch.cat([priors[cue] for cue in self.cues], -1) + corrections * units
+        distance = cue_distances = (
+            torch.cat([priors[cue] for cue in self.cues], -1) + corrections * units
+        )
         if len(self.cues) > 1:
             # By inverse variance. They err together, so the result's spread is learned.
-            trust = (-2 * source_log_spreads.detach()).softmax(dim=-1)
-            distance = (sources * trust).sum(-1, keepdim=True)
-        return Objects(
+            trust = (-2 * cue_log_spreads.detach()).softmax(dim=-1)
+            distance = (cue_distances * trust).sum(-1, keepdim=True)
+        return RoIOutputs(
             logits,
             deltas,
             boxes,
@@ -112,8 +124,8 @@ class RoIHead(nn.Module):
             offsets,
             log_sizes,
             headings,
-            sources,
-            source_log_spreads,
+            cue_distances,
+            cue_log_spreads,
             distance,
             log_spread,
         )

@@ -87,7 +87,8 @@ def _early_layers(backbone: Any, stride: int) -> list[nn.Module]:
 class Trunk(nn.Module):
     def __init__(self, recipe: NetworkRecipe, **backbone_options: Any) -> None:
         super().__init__()
-        self.recipe, self.backbone = recipe, _backbone(recipe, **backbone_options)
+        self.recipe = recipe
+        self.backbone = _backbone(recipe, **backbone_options)
         if len(recipe.streams) == 2:
             self.depth_backbone = _backbone(recipe, **backbone_options)
         self.fusion: Any = nn.ModuleList(Projection(recipe, n) for n in LEVELS if recipe.projection)
@@ -107,7 +108,8 @@ class Trunk(nn.Module):
 
     def streams(self, image: Tensor, metres: Tensor | None) -> tuple[list[Any], Tensor | None]:
         """Each stream's maps, and the logarithm of `metres` as the RoI head reads it."""
-        pictures, coarse = [normalise(image)] if "rgb" in self.recipe.streams else [], None
+        pictures = [normalise(image)] if "rgb" in self.recipe.streams else []
+        coarse = None
         if metres is not None:
             fine, coarse = fill_holes(metres)
             pictures.append(as_picture(fine))
@@ -129,8 +131,10 @@ class Trunk(nn.Module):
         tasks: Sequence[str] = TASKS,
     ) -> Maps:
         streams, measured = self.streams(image, metres)
-        features, gives_depth = self._fuse(streams), self.recipe.gives_depth
-        inputs, surfaces = dict(zip(LEVELS, features[-4:], strict=True)), None
+        features = self._fuse(streams)
+        gives_depth = self.recipe.gives_depth
+        inputs = dict(zip(LEVELS, features[-4:], strict=True))
+        surfaces = None
         log_depth = None if measured is None else measured - rays[:, 2:, :1, :1].log()
         if self.decoder is not None and (DEPTH in tasks or not gives_depth):
             depth, inputs[3], inputs[4] = self.decoder(features, ray_features(rays))

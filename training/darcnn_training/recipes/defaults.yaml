@@ -24,6 +24,7 @@ network:
   anchors: []                 # Sizes, dealt out to the levels, for an RPN. [] gives each cell one box.
   head_channels: 256
   proposals: 64               # Also the most objects in a frame.
+  decode_by_class: false      # true: a box is a detection for each class, and hides only its own.
   pixel_budget: 479232        # The network's input at most: 1248 x 384, in any shape.
   input_size: []              # Or [width, height], into which every picture is fitted instead.
 

@@ -1,5 +1,5 @@
 # DenseDepth (Alhashim and Wonka, 2018), the fusion paper's depth estimator. It needs dense labels.
-format: 2
+format: 4
 
 network:
   backbone: densenet169.tv_in1k
@@ -9,6 +9,9 @@ network:
   input_size: [1280, 384]
 
 data:
+  repeat_discount: 0
+  disguised_share: 0
+  depth_only_share: 0.08
   tuning_frames: 0
   augment: false
   crop: []

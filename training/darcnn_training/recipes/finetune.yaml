@@ -1,9 +1,11 @@
 # The shipped model, taught your own data. See docs/finetuning.md.
-format: 2
+format: 4
 classes: []                   # Those that the labels name.
-training_data: KITTI, and then other data
+training_data: The starting model's, and then other data
 
 data:
+  repeat_discount: 0
+  disguised_share: 0
   tuning_frames: 0
   ignored: [DontCare]
   class_odds: {Car: 1, Truck: 1, Pedestrian: 1, Cyclist: 1}

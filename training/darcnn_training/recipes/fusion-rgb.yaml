@@ -1,5 +1,5 @@
 # The fusion paper's detector on the small backbone, with its RGB stream alone. See docs/fusion.md.
-format: 2
+format: 4
 distance_spread: 1
 
 network:
@@ -10,6 +10,8 @@ network:
   input_size: [768, 256]      # The paper's 768 x 768, less most of the padding.
 
 data:
+  repeat_discount: 0
+  disguised_share: 0
   tuning_frames: 0
   augment: false
   crop: []

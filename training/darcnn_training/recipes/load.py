@@ -31,6 +31,7 @@ _FORMAT_1 = {
     "data": {"pasted_share": 0.0},
     "train": {"frozen_norm_share": 0.0},
 }
+INHERITED = ("network", "distance_spread", "training_data", "licence")  # From a starting model.
 PACKAGED = Path(__file__).parent
 
 
@@ -53,7 +54,7 @@ def build_recipe(
     if wrong := [override for override in overrides if "=" not in override]:
         raise InputError(f"{wrong[0]}: a recipe override looks like train.batch=16")
     stated = asdict(model_recipe(start)) if start else {}
-    inherited = {key: stated[key] for key in ("network", "distance_spread") if key in stated}
+    inherited = {key: stated[key] for key in INHERITED if key in stated}
     with reading(source):
         layers = (
             read_yaml(PACKAGED / "defaults.yaml"),

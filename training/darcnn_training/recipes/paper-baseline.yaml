@@ -1,9 +1,10 @@
 # Faster R-CNN with an FPN, as the Depth Aware R-CNN paper trains it. See docs/paper.md.
-format: 2
+format: 4
 classes: [Car, Pedestrian, Cyclist]
 distance_spread: 1
 
 network:
+  decode_by_class: true
   backbone: resnet101.tv_in1k
   decoder: none
   decoder_channels: [1024, 512, 256, 128]
@@ -15,6 +16,8 @@ network:
   input_size: [1024, 512]
 
 data:
+  repeat_discount: 0
+  disguised_share: 0
   tuning_frames: 0
   ignored: [DontCare, Van, Person_sitting]
   augment: false

@@ -1,14 +1,17 @@
 # The paper's transfer to Cityscapes. Give train.start_from a KITTI model, whose network it takes.
-format: 2
+format: 4
 classes: [car, rider, person]
-training_data: KITTI, and then Cityscapes
-licence: CC BY-NC-SA 3.0, and Cityscapes' terms of use
+training_data: The starting model's, and then Cityscapes
+licence: The starting model's, and Cityscapes' terms of use
 
 network:
+  decode_by_class: true
   gives_depth: false
   input_size: [1024, 512]
 
 data:
+  repeat_discount: 0
+  disguised_share: 0
   tuning_frames: 0
   ignored: [DontCare]
   augment: false

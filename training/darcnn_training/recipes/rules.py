@@ -29,7 +29,9 @@ def _one_of(key: str, value: str, choices: Sequence[str]) -> Rules:
 
 
 def _network(network: NetworkRecipe) -> Rules:
-    levels, anchors, size = network.levels, network.anchors, network.input_size
+    levels = network.levels
+    anchors = network.anchors
+    size = network.input_size
     dealt = len(anchors) % (len(levels) or 1) == 0 and min(anchors, default=1) > 0
     most = 1000 if anchors else 256
     cues = [cue for cue in DISTANCE_CUES if cue in network.distance_cues]
@@ -69,7 +71,8 @@ def _data(data: DataRecipe) -> Rules:
 
 
 def _train(recipe: Recipe) -> Rules:
-    train, tasks = recipe.train, set(recipe.network.tasks)
+    train = recipe.train
+    tasks = set(recipe.network.tasks)
     stages_fit = all(s.share > 0 and s.tasks and tasks.issuperset(s.tasks) for s in train.stages)
     return {
         "train.steps and train.batch must be at least 1": min(train.steps, train.batch) >= 1,
@@ -82,11 +85,14 @@ def _train(recipe: Recipe) -> Rules:
 
 
 def _fusion(recipe: Recipe) -> Rules:
-    network, train, shrink = recipe.network, recipe.train, recipe.network.projection
+    network = recipe.network
+    train = recipe.train
+    shrink = recipe.network.projection
     known = network.streams in (["rgb"], [DEPTH], ["rgb", DEPTH])
     decodes = network.decoder != "none"
     projects = shrink in (1, 2, 4) and len(network.streams) == 2
-    multiple, size = SIDE_MULTIPLE * shrink, network.input_size
+    multiple = SIDE_MULTIPLE * shrink
+    size = network.input_size
     fixed = not projects or (recipe.data.crop == size and _is_size(size, multiple))
     return {
         "network.streams must be [rgb], [depth] or [rgb, depth]": known,

@@ -29,6 +29,7 @@ class NetworkRecipe:
     anchors: list[float]
     head_channels: int
     proposals: int
+    decode_by_class: bool
     pixel_budget: int
     input_size: list[int]
 

@@ -18,7 +18,9 @@ from darcnn_training.trainer.step import Training
 @torch.no_grad()
 def _mean_maps(training: Training, seed: int) -> list[list[Tensor]]:
     """For each level and stream, (N, h, w): training pictures' maps, averaged over the channels."""
-    train, trunk, seen = training.recipe.train, training.network.trunk, []
+    train = training.recipe.train
+    trunk = training.network.trunk
+    seen = []
     stream = BatchStream(training.frames, training.recipe, (train.seed, seed))
     for batch in itertools.islice(stream, math.ceil(train.cca_samples / train.batch)):
         batch = Batch(*(part.to(training.device) for part in batch))
@@ -44,7 +46,8 @@ class Replacement(Callback):
         self, trainer: Trainer, pl_module: LightningModule, batch: Batch, batch_idx: int
     ) -> None:
         training = cast(Training, pl_module)
-        train, layers = training.recipe.train, training.network.trunk.fusion
+        train = training.recipe.train
+        layers = training.network.trunk.fusion
         if (due := sum(share <= training.progress for share in train.cca_at)) == self._done:
             return
         self._done = due

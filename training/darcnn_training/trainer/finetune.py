@@ -38,7 +38,9 @@ def _to_keep(recipe: Recipe) -> ModelFile | None:
 
 def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
     """`recipe` with its classes, those of them that can have no 3D box, and what stays frozen."""
-    start, classes, frozen = _to_keep(recipe), recipe.classes, recipe.train.frozen
+    start = _to_keep(recipe)
+    classes = recipe.classes
+    frozen = recipe.train.frozen
     network = recipe.network
     has_boxes = any(frame.labels for frame in frames)
     if not classes and start and not has_boxes:
@@ -51,12 +53,12 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
             raise InputError(f"{frames[0].files.image.parent}: its labels name no class")
         log.info("Classes: %s", ", ".join(classes))
 
-    solid = _with_3d_labels(frames) | ({"car"} if recipe.data.rendered_share else set())
+    with_3d = _with_3d_labels(frames) | ({"car"} if recipe.data.rendered_share else set())
     if start:
-        solid |= {name.lower() for name in start.classes if name not in start.flat_classes}
-    flat = [name for name in classes if name.lower() not in solid]
-    if flat and network.levels:
-        log.info("With no 3D labels, these get 2D boxes only: %s", ", ".join(flat))
+        with_3d |= {name.lower() for name in start.classes if name not in start.flat_classes}
+    only_2d = [name for name in classes if name.lower() not in with_3d]
+    if only_2d and network.levels:
+        log.info("With no 3D labels, these get 2D boxes only: %s", ", ".join(only_2d))
 
     if DEPTH in network.tasks and not any(frame.has_depth for frame in frames):
         if not recipe.train.keep_unlabelled and network.levels:
@@ -75,7 +77,7 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
     if network.decoder != "none" and not network.gives_depth:
         frozen = sorted({*frozen, "trunk.decoder"})
     train = replace(recipe.train, frozen=frozen)
-    return replace(recipe, classes=classes, flat_classes=flat, network=network, train=train)
+    return replace(recipe, classes=classes, flat_classes=only_2d, network=network, train=train)
 
 
 def tell_unlabelled(recipe: Recipe, frames: Sequence[TrainingFrame]) -> None:
@@ -87,7 +89,8 @@ def tell_unlabelled(recipe: Recipe, frames: Sequence[TrainingFrame]) -> None:
     for frame in frames:
         if frame.labels:
             labelled[frame.source] |= frame.classes
-    start, classes = starting_model(recipe), {name.lower() for name in recipe.classes}
+    start = starting_model(recipe)
+    classes = {name.lower() for name in recipe.classes}
     known = classes & set(map(str.lower, start.classes if start else ())).union(*labelled.values())
     unlabelled = {source: frozenset(known - names) for source, names in labelled.items()}
     for frame in frames:
@@ -101,7 +104,7 @@ def tell_unlabelled(recipe: Recipe, frames: Sequence[TrainingFrame]) -> None:
             )
 
 
-def remembered_classes(recipe: Recipe, frames: Sequence[TrainingFrame]) -> list[bool]:
+def retained_classes(recipe: Recipe, frames: Sequence[TrainingFrame]) -> list[bool]:
     """For each class, whether only the starting model knows its 3D boxes."""
     labelled = _with_3d_labels(frames)
     boxed = {name for frame in frames for name in frame.classes}

@@ -30,7 +30,8 @@ def for_device(recipe: Recipe, device_type: str) -> Recipe:
 
 def thaw_all_but(network: DepthAwareRCNN, train: TrainRecipe, also: Sequence[str] = ()) -> None:
     """What the recipe freezes throughout stays frozen, and `also` those parts."""
-    parts, trunk = dict(network.named_modules()), network.trunk
+    parts = dict(network.named_modules())
+    trunk = network.trunk
     for name in train.frozen + [name for stage in train.stages for name in stage.frozen]:
         if name not in parts:
             raise InputError(f"train.frozen: the network has no part called {name}")

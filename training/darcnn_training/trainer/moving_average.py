@@ -20,12 +20,14 @@ class MovingAverage(Callback):
         return {"weights": self.weights, "progress": self._progress}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.weights, self._progress = state_dict["weights"], state_dict["progress"]
+        self.weights = state_dict["weights"]
+        self._progress = state_dict["progress"]
 
     @torch.no_grad()
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         training = cast(Training, pl_module)
-        passed, self._progress = training.progress - self._progress, training.progress
+        passed = training.progress - self._progress
+        self._progress = training.progress
         if self.weights and not passed:
             return
         # Early on it spans less, or it would hold on to the starting weights.

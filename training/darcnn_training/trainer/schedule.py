@@ -26,5 +26,6 @@ def phase(recipe: Recipe, progress: float) -> Phase:
         return Phase(stages(recipe)[0], factor)
     *starts, whole = itertools.accumulate((stage.share for stage in train.stages), initial=0.0)
     number = sum(start / whole <= progress for start in starts) - 1
-    stage, steps = train.stages[number], (progress - starts[number] / whole) * train.steps
+    stage = train.stages[number]
+    steps = (progress - starts[number] / whole) * train.steps
     return Phase(stage, stage.rate * stage.decay ** (steps // DECAY_STEPS))

@@ -32,7 +32,8 @@ from darcnn_training.trainer.step import Training
 
 log = logging.getLogger("darcnn")
 MOST_FRAMES = 120  # Of a source, each time.
-LEAST_SCORE, LEAST_ROWS = 0.02, 20
+LEAST_SCORE = 0.02
+LEAST_ROWS = 20
 COLUMNS = ("step", "source", "measure", "value")
 
 
@@ -45,17 +46,19 @@ def _perceive(network: DepthAwareRCNN, recipe: Recipe, example: Example) -> Scen
     device = next(network.parameters()).device
     tensors = network(*(torch.from_numpy(part)[None].to(device) for part in inputs))
     outputs = {name: tensor[0].cpu().numpy() for name, tensor in tensors.items()}
-    table, maps, flat = outputs.get("objects"), outputs.get("depth"), recipe.flat_classes
+    table = outputs.get("objects")
+    maps = outputs.get("depth")
+    only_2d = recipe.flat_classes
     return Scene(
         ()
         if table is None
-        else decode_objects(table, view, recipe.classes, score=LEAST_SCORE, flat=flat),
+        else decode_objects(table, view, recipe.classes, score=LEAST_SCORE, only_2d=only_2d),
         None if maps is None else decode_depth(maps, view),
     )
 
 
 def _comparable(truth: Labels, found: Labels) -> tuple[Labels, Labels]:
-    """Classes that the source does not tell apart count as the first of them; tiny boxes not at all."""
+    """Classes that the source does not tell apart count as the first. Tiny boxes do not count."""
     first = {other: name for name, *others in map(alternatives, truth.names) for other in others}
     names = np.array([alternatives(name)[0] for name in truth.names], dtype=str)
     tiny = truth.boxes[:, 3] - truth.boxes[:, 1] < LEAST_ROWS
@@ -65,7 +68,9 @@ def _comparable(truth: Labels, found: Labels) -> tuple[Labels, Labels]:
 
 def _distance_errors(truth: Labels, scene: Scene, score: float) -> list[dict[str, float]]:
     """For each object with a measured 3D box that was found."""
-    found = [(detection.box, box) for detection, box in scene.solids() if detection.score >= score]
+    found = [
+        (detection.box, box) for detection, box in scene.with_3d_boxes() if detection.score >= score
+    ]
     truth = truth.select(truth.has_3d & ~truth.estimated)
     overlaps = box_iou(truth.boxes, np.reshape([box for box, _ in found], (-1, 4)))
     errors = []
@@ -92,7 +97,8 @@ def score_frames(
     network: DepthAwareRCNN, recipe: Recipe, frames: Sequence[TrainingFrame]
 ) -> dict[str, float]:
     """Each class's AP at an IoU of 0.5, in percent; distances; and obstacles in the depth."""
-    pairs, errors = [], []
+    pairs = []
+    errors = []
     for frame in frames[:: 1 + (len(frames) - 1) // MOST_FRAMES]:
         try:
             example = frame.load()
@@ -120,7 +126,8 @@ class Scoring(Callback):
 
     def __init__(self, run: Path, average: MovingAverage) -> None:
         self.frames: Sequence[TrainingFrame] = []
-        self._run, self._average = run, average
+        self._run = run
+        self._average = average
         self._done = 0
         self._rows: list[list[Any]] = []
 
@@ -128,7 +135,8 @@ class Scoring(Callback):
         return {"done": self._done, "rows": self._rows}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self._done, self._rows = state_dict["done"], state_dict["rows"]
+        self._done = state_dict["done"]
+        self._rows = state_dict["rows"]
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         training = cast(Training, pl_module)

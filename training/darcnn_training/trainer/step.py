@@ -22,7 +22,7 @@ from darcnn_training.network.hardware import autocast, float32_on_cpu, suit_muon
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.schema import Recipe, Stage
 from darcnn_training.trainer.freezing import depthwise_layers, fix_statistics, thaw_all_but
-from darcnn_training.trainer.retention import Memory
+from darcnn_training.trainer.retention import StartingBoxes
 from darcnn_training.trainer.schedule import phase, stages
 from darcnn_training.weights.history import History
 
@@ -39,12 +39,15 @@ class Training(LightningModule):
         frames: Sequence[TrainingFrame],
         minutes: float | None,
         history: History,
-        memory: Memory | None = None,
+        retained: StartingBoxes | None = None,
     ) -> None:
         super().__init__()
-        self.network, self.recipe, self.frames, self.minutes = network, recipe, frames, minutes
+        self.network = network
+        self.recipe = recipe
+        self.frames = frames
+        self.minutes = minutes
         network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.memory = memory
+        self.retained = retained
         self.history = history  # Of the weights that it started from.
         self.crops: int | None = 0  # Seen in this run. An old checkpoint did not count them.
         thaw_all_but(network, recipe.train)  # The optimiser and DDP take all that a stage may move.
@@ -65,15 +68,17 @@ class Training(LightningModule):
 
     def on_fit_start(self) -> None:
         suit_muon(self.device)
-        if self.memory:
-            self.memory.network.to(self.device)
+        if self.retained:
+            self.retained.network.to(self.device)
 
     def train_dataloader(self) -> DataLoader[Batch]:
         """Each stage is one of Lightning's epochs, with a loader of its own."""
         self._stage = phase(self.recipe, self.progress).stage
         seed = (self.recipe.train.seed, self.global_rank, round(self.progress * 1e9))
         stream = self._stream = self._stream or BatchStream(self.frames, self.recipe, seed)
-        stream.seed, stream.tasks, on_gpu = seed, self._stage.tasks, self.device.type == "cuda"
+        stream.seed = seed
+        stream.tasks = self._stage.tasks
+        on_gpu = self.device.type == "cuda"
         return DataLoader(
             stream, batch_size=None, num_workers=self.recipe.data.workers, pin_memory=on_gpu
         )
@@ -113,8 +118,10 @@ class Training(LightningModule):
         return None
 
     def training_step(self, batch: Batch) -> Tensor:
-        train, least = self.recipe.train, self.recipe.match_ious
-        parts, drift = dict.fromkeys(WEIGHTS, batch.rays.new_zeros(())), None
+        train = self.recipe.train
+        least = self.recipe.match_ious
+        parts = dict.fromkeys(WEIGHTS, batch.rays.new_zeros(()))
+        drift = None
         with autocast(self.device):
             maps = self.run_trunk(*batch.inputs(self.recipe.network), tasks=self._stage.tasks)
         if maps.surfaces is not None:
@@ -125,7 +132,7 @@ class Training(LightningModule):
                 found = self.network.head(maps, batch.rays, rois)
             parts |= self.proposal_losses(maps.cells, detection.ignoring_unlabelled(found, batch))
             parts |= detection.roi_losses(found, rois, batch, least)
-            drift = self.memory.loss(found, rois, batch, least) if self.memory else None
+            drift = self.retained.loss(found, rois, batch, least) if self.retained else None
         self.latest_losses = {name: loss.detach() for name, loss in parts.items()}
         return total(parts) + (0 if drift is None else drift)
 
@@ -154,7 +161,8 @@ class Training(LightningModule):
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         self.progress = self._share_of_time = checkpoint["progress"]
-        self.history, self.crops = checkpoint.get("history", []), checkpoint.get("crops")
+        self.history = checkpoint.get("history", [])
+        self.crops = checkpoint.get("crops")
 
 
 class Advance(Callback):

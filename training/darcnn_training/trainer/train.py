@@ -22,12 +22,12 @@ from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.load import starting_model
 from darcnn_training.recipes.schema import DEPTH, OBJECTS, Recipe
 from darcnn_training.trainer.cca_callback import Replacement
-from darcnn_training.trainer.finetune import fit_to_data, remembered_classes, tell_unlabelled
+from darcnn_training.trainer.finetune import fit_to_data, retained_classes, tell_unlabelled
 from darcnn_training.trainer.freezing import for_device
 from darcnn_training.trainer.job import claim_run, is_its_job
 from darcnn_training.trainer.monitor import Monitor
 from darcnn_training.trainer.moving_average import MovingAverage
-from darcnn_training.trainer.retention import Memory
+from darcnn_training.trainer.retention import StartingBoxes
 from darcnn_training.trainer.schedule import stages
 from darcnn_training.trainer.scoring import Scoring
 from darcnn_training.trainer.step import Advance, Training
@@ -151,14 +151,15 @@ def train(
     tell_unlabelled(recipe, frames)
     scoring.frames = tuning
 
-    checkpoint, remembered = run / CHECKPOINT, remembered_classes(recipe, frames)
+    checkpoint = run / CHECKPOINT
+    kept_classes = retained_classes(recipe, frames)
     resuming = checkpoint.is_file()
-    fresh = not resuming or any(remembered)
+    fresh = not resuming or any(kept_classes)
     network = starting_network(recipe) if fresh else DepthAwareRCNN(recipe)
-    memory = Memory(network, remembered) if any(remembered) else None
+    retained = StartingBoxes(network, kept_classes) if any(kept_classes) else None
     start = None if resuming else starting_model(recipe)
     history = model_history(start.metadata) if start else []
-    training = Training(network, recipe, frames, minutes, history, memory)
+    training = Training(network, recipe, frames, minutes, history, retained)
     if first:
         claim_run(run, recipe, data)
     if resuming:

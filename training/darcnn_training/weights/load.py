@@ -23,7 +23,7 @@ _CLASSIFIER = "head.flat.2.float32."  # A row a class, and then the background's
 
 
 def _for_classes(rows: Tensor, old: Sequence[str], recipe: Recipe) -> Tensor:
-    """A class that the model knows keeps its row. Another starts as its relative, or as the mean."""
+    """A class that the model knows keeps its row. Another starts as its relative, or the mean."""
     known = dict(zip(map(str.lower, old), rows, strict=False))
     relatives = {name.lower(): other.lower() for name, other in recipe.train.relatives.items()}
     mean = rows[: len(old)].mean(dim=0)
@@ -47,7 +47,8 @@ def _for_outputs(
     stored: dict[str, Tensor], old: NetworkRecipe, network: DepthAwareRCNN
 ) -> dict[str, Tensor]:
     """Those last layers, with the stored rows that are still wanted, and new ones for the rest."""
-    fresh, adapted = network.state_dict(), {}
+    fresh = network.state_dict()
+    adapted = {}
     for layer, wanted in _output_names(network.trunk.recipe).items():
         for name in {layer + "weight", layer + "bias"} & stored.keys() & fresh.keys():
             if stored[name].shape[1:] == fresh[name].shape[1:]:
@@ -76,7 +77,8 @@ def _stored(model: ModelFile) -> dict[str, Tensor]:
 
 def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
     """A model of another design gives its backbone, and whatever else fits."""
-    network, stored = DepthAwareRCNN(recipe), _stored(model)
+    network = DepthAwareRCNN(recipe)
+    stored = _stored(model)
     for name in (_CLASSIFIER + part for part in ("weight", "bias") if _CLASSIFIER + part in stored):
         stored[name] = _for_classes(stored[name], model.classes, recipe)
     stored |= _for_outputs(stored, model_recipe(model).network, network)
@@ -147,6 +149,7 @@ def trained_network(run: Path) -> Trained:
     latest = {name.removeprefix("network."): v for name, v in checkpoint["state_dict"].items()}
     average = checkpoint["callbacks"].get("MovingAverage", {}).get("weights", {})
     network.load_state_dict(latest | average)
-    earlier, crops = checkpoint.get("history", []), checkpoint.get("crops")
+    earlier = checkpoint.get("history", [])
+    crops = checkpoint.get("crops")
     history = with_run(earlier, recipe, crops, checkpoint["global_step"])
     return Trained(network.eval(), recipe, history)

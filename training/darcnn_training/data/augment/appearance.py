@@ -49,14 +49,15 @@ def turn_hue(image: Array, rng: Generator) -> Array:
 
 def _hide(image: Array, depth: Array, surfaces: Array, labels: Labels, rng: Generator) -> None:
     """Cover a side or the foot of each of a few objects with a piece of background."""
-    room, stride = np.array(image.shape[1::-1]), len(image) // len(depth)
+    image_size = np.array(image.shape[1::-1])
+    stride = len(image) // len(depth)
     whole = labels.boxes[(labels.occlusion == 0) & (labels.names != DONT_CARE)]
     for box in rng.permutation(whole)[:2]:
         size = box[2:] - box[:2]
         near_corner = box[:2] + size * rng.uniform((-0.7, 0), (0.9, 0.9))
         corners = np.array([near_corner, near_corner + size * rng.uniform(0.4, 1.3, 2)])
-        low, high = corners.clip(0, room).astype(int)
-        source = rng.integers(room - (high - low) + 1)
+        low, high = corners.clip(0, image_size).astype(int)
+        source = rng.integers(image_size - (high - low) + 1)
         piece = np.concatenate([source, source + high - low])
         covered = shared_area(labels.boxes, np.concatenate([low, high]))
         areas = shared_area(labels.boxes, labels.boxes)
@@ -64,12 +65,13 @@ def _hide(image: Array, depth: Array, surfaces: Array, labels: Labels, rng: Gene
             image[low[1] : high[1], low[0] : high[0]] = image[
                 piece[1] : piece[3], piece[0] : piece[2]
             ]
-            (left, top), (right, bottom) = low // stride, -(-high // stride)
+            left, top = low // stride
+            right, bottom = -(-high // stride)
             depth[top:bottom, left:right] = surfaces[top:bottom, left:right] = 0
 
 
 def disguise(crop: Example, share: float, rng: Generator) -> Example:
-    """Covered objects, other hues and shadows, each in `share` of crops; and at times another sky."""
+    """Covered objects, other hues and shadows, each in `share` of crops; at times another sky."""
     image, depth, surfaces = (values.copy() for values in (crop.image, *crop.maps))
     if rng.random() < share and crop.labels:
         _hide(image, depth, surfaces, crop.labels, rng)

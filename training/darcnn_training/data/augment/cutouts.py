@@ -11,7 +11,8 @@ from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.scene.labels import Labels
 from darcnn_training.data.example import Example
 
-ROWS, MARGIN = 96, 8  # Of a cut-out, and the picture around it that shows GrabCut the background.
+ROWS = 96  # Of a cut-out.
+MARGIN = 8  # The picture around it, which shows GrabCut the background.
 LEAST_ROWS = 50  # Of an object that is worth cutting out.
 FILL = (0.25, 0.75)  # Of its box. With less it has lost limbs; with more it has kept background.
 LEAST_SHOWN = 0.9  # Of its outline.
@@ -60,7 +61,8 @@ def cut_out(example: Example, row: int, outlines: Outlines | None = None) -> Cut
     label = example.labels.select(np.array([row]))
     if not label.has_3d[0]:
         return None
-    corner, size = label.boxes[0, :2], label.boxes[0, 2:] - label.boxes[0, :2]
+    corner = label.boxes[0, :2]
+    size = label.boxes[0, 2:] - label.boxes[0, :2]
     padded = np.array([max(8, round(ROWS * size[0] / size[1])), ROWS]) + 2 * MARGIN
 
     def patch(picture: Array) -> Array:

@@ -47,7 +47,8 @@ def remount(crop: Example, lift: float) -> Example:
             values, grid[1], grid[0] + offsets, method, None, cv2.BORDER_CONSTANT, fill
         )
 
-    boxes, height = crop.labels.boxes.copy(), crop.camera.height
+    boxes = crop.labels.boxes.copy()
+    height = crop.camera.height
     u, v = ((boxes[:, :2] + boxes[:, 2:]) // (2 * crop.depth_stride)).astype(int).T
     own = crop.camera.fy * lift / crop.labels.centres[:, 2].clip(min=NEAREST)
     boxes[:, 1::2] += np.where(crop.labels.has_3d, own, shift[v, u])[:, None]

@@ -33,7 +33,8 @@ def _lighting(crop: Example, rng: Generator) -> Array:
 
 def _lamps(crop: Example, rng: Generator) -> Array:
     """(h, w, 3) glare: lamps about the horizon and on vehicles, and a wet road's streaks."""
-    (depth, surfaces), stride = crop.maps, crop.depth_stride
+    depth, surfaces = crop.maps
+    stride = crop.depth_stride
     glare = np.zeros((*depth.shape, 3), np.float32)
     spots = [
         (
@@ -46,7 +47,8 @@ def _lamps(crop: Example, rng: Generator) -> Array:
     if labels := crop.labels:
         for name, (left, top, right, bottom) in zip(labels.names, labels.boxes, strict=True):
             if name.startswith(VEHICLES) and rng.random() < 0.5:
-                colour, row = LAMPS[rng.choice([0, 3, 3])], top + 0.55 * (bottom - top)
+                colour = LAMPS[rng.choice([0, 3, 3])]
+                row = top + 0.55 * (bottom - top)
                 spots += [(left + share * (right - left), row, colour) for share in (0.15, 0.85)]
     for u, v, colour in spots:
         centre = (int(u // stride), int(v // stride))
@@ -60,7 +62,8 @@ def _lamps(crop: Example, rng: Generator) -> Array:
 
 
 def nightfall(crop: Example, rng: Generator) -> Example:
-    size, (depth, _) = crop.camera.size, crop.maps
+    size = crop.camera.size
+    depth, _ = crop.maps
     tint = (np.ones(3) + rng.uniform(-0.1, 0.45) * np.array([-1, -0.2, 0.5])).astype(np.float32)
     # The sky's bright fringe goes with it, or a halo would give the sky away.
     sky = cv2.dilate(np.isinf(depth).astype(np.float32), np.ones((3, 3), np.uint8))[..., None]

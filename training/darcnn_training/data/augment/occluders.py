@@ -20,11 +20,13 @@ SKY_COLOURS = np.array([(250, 250, 250), (235, 190, 140), (200, 140, 70), (170, 
 
 def _cover(crop: Example, covered: Array, paint: Array, metres: float, surface: int) -> Example:
     """`paint` goes over the (H, W) bool `covered`. Objects that it half hides are then ignored."""
-    stride, labels = crop.depth_stride, crop.labels
+    stride = crop.depth_stride
+    labels = crop.labels
     image, depth, surfaces = (values.copy() for values in (crop.image, *crop.maps))
     np.copyto(image, paint.clip(0, 255).astype(np.uint8), where=covered[..., None])
     cells = covered[stride // 2 :: stride, stride // 2 :: stride]
-    depth[cells], surfaces[cells] = metres, surface
+    depth[cells] = metres
+    surfaces[cells] = surface
     if labels:
         corners = labels.boxes.clip(min=0).astype(int)
         hidden = np.array([covered[t : b + 1, l : r + 1].mean() for l, t, r, b in corners])  # noqa: E741
@@ -40,7 +42,8 @@ def _mottle(size: tuple[int, int], columns: int, rows: int, rng: Generator) -> A
 
 def paint_bonnet(crop: Example, rng: Generator) -> Example:
     """A bonnet or a dashboard along the bottom, if the crop looks down far enough to meet one."""
-    camera, size = crop.camera, crop.camera.size
+    camera = crop.camera
+    size = crop.camera.size
     top = max(camera.cy + 0.13 * camera.fy, camera.height * rng.uniform(0.6, 0.95))
     across = (np.arange(camera.width) - camera.cx) / camera.fx - rng.normal(0, 0.15)
     edge = top + camera.fy * (rng.uniform(-0.02, 0.2) * across**2 + rng.normal(0, 0.015) * across)
@@ -81,7 +84,9 @@ def _panel_paint(crop: Example, rng: Generator) -> Array:
 
 def stand_panel(crop: Example, rng: Generator) -> Example:
     """An upright rectangle on the ground, from a post to a lorry's side, if there is room."""
-    (depth, surfaces), camera, stride = crop.maps, crop.camera, crop.depth_stride
+    depth, surfaces = crop.maps
+    camera = crop.camera
+    stride = crop.depth_stride
     for _ in range(PANEL_TRIES):
         wanted = math.exp(rng.uniform(*np.log(PANEL_METRES)))
         places = np.argwhere((surfaces & GROUND > 0) & (np.abs(depth / wanted - 1) < 0.1))
@@ -90,8 +95,10 @@ def stand_panel(crop: Example, rng: Generator) -> Example:
         row, column = places[rng.integers(len(places))]
         z = float(depth[row, column])
         width = rng.uniform(0.1, 1) if rng.random() < 0.35 else rng.uniform(1, 5)
-        half, height = width / 2 * camera.fx / z, rng.uniform(0.5, 4.5) * camera.fy / z
-        u, bottom = (column + 0.5) * stride, (row + 0.5) * stride
+        half = width / 2 * camera.fx / z
+        height = rng.uniform(0.5, 4.5) * camera.fy / z
+        u = (column + 0.5) * stride
+        bottom = (row + 0.5) * stride
         box = np.array([u - half, bottom - height, u + half, bottom]).clip(0, camera.size * 2)
         left, top, right, bottom = box.astype(int)
         behind = depth[top // stride : row + 1, left // stride : right // stride + 1]

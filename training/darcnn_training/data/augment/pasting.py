@@ -44,8 +44,10 @@ def _disguised(cutout: Cutout, rng: Generator) -> Cutout:
 def stand(crop: Example, cutout: Cutout, rng: Generator) -> tuple[Array, float] | None:
     """A box and distance at which the cut-out stands on free ground, if this try finds one."""
     assert crop.depth is not None and crop.labels is not None
-    camera, rows = crop.camera, round(math.exp(rng.uniform(*np.log(PASTED_ROWS))))
-    z, columns = cutout.reach * camera.fy / rows, max(4, cutout.pixels.shape[1] * rows // ROWS)
+    camera = crop.camera
+    rows = round(math.exp(rng.uniform(*np.log(PASTED_ROWS))))
+    z = cutout.reach * camera.fy / rows
+    columns = max(4, cutout.pixels.shape[1] * rows // ROWS)
     left = int(rng.integers(max(1, camera.width - columns)))
     ground = crop.depth[:, (left + columns // 2) // crop.depth_stride]
     v = (np.arange(len(ground)) + 0.5) * crop.depth_stride
@@ -68,13 +70,20 @@ def stand(crop: Example, cutout: Cutout, rng: Generator) -> tuple[Array, float] 
 def paste(crop: Example, cutout: Cutout, box: Array, z: float, rng: Generator) -> Example:
     """Changes the crop's image and maps in place."""
     assert crop.depth is not None and crop.labels is not None
-    label, (x, _, old_z) = cutout.label, cutout.label.centres[0]
-    pixels, share, alpha = cutout.pixels, cutout.centre, label.yaw - math.atan2(x, old_z)
+    label = cutout.label
+    x, _, old_z = cutout.label.centres[0]
+    pixels = cutout.pixels
+    share = cutout.centre
+    alpha = label.yaw - math.atan2(x, old_z)
     if rng.random() < 0.5:
-        pixels, share, alpha = pixels[:, ::-1], share * (-1, 1) + (1, 0), math.pi - alpha
-    (left, top, right, bottom), size = box, box[2:] - box[:2]
+        pixels = pixels[:, ::-1]
+        share = share * (-1, 1) + (1, 0)
+        alpha = math.pi - alpha
+    left, top, right, bottom = box
+    size = box[2:] - box[:2]
     pixels = cv2.resize(pixels, size.tolist(), interpolation=cv2.INTER_AREA)
-    region, opacity = crop.image[top:bottom, left:right], pixels[..., 3:] / np.float32(255)
+    region = crop.image[top:bottom, left:right]
+    opacity = pixels[..., 3:] / np.float32(255)
     gain = ((region.mean() + 10) / (cutout.light + 10)) ** rng.uniform(0.5, 1) * rng.uniform(
         0.8, 1.2, 3
     )
@@ -86,7 +95,8 @@ def paste(crop: Example, cutout: Cutout, box: Array, z: float, rng: Generator) -
     v, u = np.nonzero(opacity[middle :: crop.depth_stride, middle :: crop.depth_stride, 0] > 0.5)
     cells = v + (top + middle) // crop.depth_stride, u + (left + middle) // crop.depth_stride
     depth, surfaces = crop.maps
-    depth[cells], surfaces[cells] = z, RAISED
+    depth[cells] = z
+    surfaces[cells] = RAISED
 
     centre = crop.camera.rays(box[:2] - 0.5 + share * size) * z
     yaw = alpha + math.atan2(centre[0], z)

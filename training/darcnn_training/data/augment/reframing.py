@@ -17,9 +17,11 @@ from darcnn_training.data.example import Example
 from darcnn_training.recipes.schema import DataRecipe
 
 UNIT_FOCAL = 720
-MAX_PITCH, MAX_ROLL = math.radians(5), math.radians(3)
+MAX_PITCH = math.radians(5)
+MAX_ROLL = math.radians(3)
 HEADROOM = 0.45  # How far above the horizon some crops reach, in focal lengths; KITTI ends at 0.24.
-MIN_HEIGHT, MIN_VISIBLE = 11, 0.3  # Smaller objects, and those cut more than this, are ignored.
+MIN_HEIGHT = 11  # Pixels. A smaller object is ignored,
+MIN_VISIBLE = 0.3  # and so is one of which the crop holds less than this.
 LEAST_FILLED = 0.8  # Of a crop, by the picture. Padding teaches nothing.
 _fitted = functools.lru_cache(64)(fit_pinhole)
 
@@ -103,7 +105,8 @@ def reframe(
 
 def whole(example: Example, size: Sequence[int], rng: Generator, depth_stride: int) -> Example:
     """All of the picture, as a model of this input size is shown it; or its mirror image."""
-    source, side = example.camera, rng.choice([-1, 1])
+    source = example.camera
+    side = rng.choice([-1, 1])
     seen = source if side > 0 else replace(source, cx=source.width - 1 - source.cx)
     return _retake(example, _fitted(seen, tuple(size)), np.diag([side, 1.0, 1.0]), depth_stride)
 
