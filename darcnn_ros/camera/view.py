@@ -26,9 +26,8 @@ MIN_CELLS = 4  # A side. Proposals need enough places to choose from.
 SHORTEST_FOCAL, USUAL_FOCAL, LONGEST_FOCAL = 360.0, 700.0, 1000.0
 WIDEST = np.array([2.7, 1.5])  # Tangents of half angles, in the proportion in which the rim goes.
 EDGE_RATIO = 1.25  # Neighbouring depths further apart than this lie on different surfaces.
-InputLimit = (
-    int | tuple[int, ...]
-)  # So many pixels in the camera's own shape, or one width and height.
+# So many pixels in the camera's own shape, or one width and height.
+InputLimit = int | tuple[int, ...]
 
 
 def ray_input(view: Camera) -> Array:

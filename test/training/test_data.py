@@ -8,12 +8,17 @@ import pytest
 import torch
 
 from darcnn_ros import Camera, InputError
+from darcnn_ros.datasets.cityscapes import Outlines
+from darcnn_ros.datasets.kitti.labels import table_labels
+from darcnn_ros.datasets.kitti.layout import read_drives
+from darcnn_ros.datasets.layout import read_split
 from darcnn_ros.io.images import read_depth, write_depth, write_image
 from darcnn_ros.scene.types import box_corners
 from darcnn_ros.synthetic.render import render
 from darcnn_ros.synthetic.street import make_street
 from darcnn_training.data.augment import pasting
 from darcnn_training.data.augment.appearance import disguise, relight, turn_hue
+from darcnn_training.data.augment.cutouts import cut_out
 from darcnn_training.data.augment.mounting import remount
 from darcnn_training.data.augment.reframing import reframe
 from darcnn_training.data.batch import make_batch
@@ -24,9 +29,6 @@ from darcnn_training.data.object_depth import paint_objects
 from darcnn_training.data.pools import sighting_odds
 from darcnn_training.data.stream import BatchStream, rendered_example
 from darcnn_training.data.tuning import tuning_frames
-from darcnn_training.labelling.sky import sky_seeds
-from darcnn_training.labelling.teach import teach
-from darcnn_training.labelling.teacher import Teacher
 from darcnn_training.losses import detection
 from darcnn_training.network.proposals import CentreProposer
 from darcnn_training.recipes.load import load_recipe
@@ -187,31 +189,27 @@ def test_splits_are_kept_and_a_shared_drive_is_reported(kitti, tmp_path, caplog)
         read_frames([root])
 
 
-def test_the_teacher_labels_depth_and_sky(kitti, truth, tmp_path):
-    frames = read_frames([kitti])[:2]
-    seeds, exact = (
-        sky_seeds(frames[0].load().image, 175),
-        read_depth(truth / "depth_2/0000000000.png"),
-    )
-    assert (exact[seeds == 1] == 0).mean() > 0.95
-    assert (exact[seeds == 0] > 0).mean() > 0.95
-    torch.manual_seed(0)
-    teach(
-        Teacher("vit_tiny_patch16_224", pretrained=False), frames, frames[:1], tmp_path, epochs=80
-    )
-    taught = cv2.resize(read_depth(tmp_path / "depth/0000000000.png"), (1242, 375))
-    assert np.median(np.abs(taught[200:] / exact[200:] - 1)) < 0.3
-    assert [path.name for path in (tmp_path / "sky").iterdir()] == ["0000000000.png"]
-
-
 def test_real_training_and_tuning_frames_share_nothing_with_validation(real_data):
     kitti = real_data / "kitti"
     frames = read_frames([kitti / "object", kitti / "depth/train"])
     assert len(frames) == 3712 + 349
-    assert not {frame.files.stem for frame in frames} & set(
-        (kitti / "object/ImageSets/val.txt").read_text().split()
-    )
-    assert 100 < len(tuning_frames(frames, RECIPE.data)) <= 250
+    drives = read_drives(kitti / "object")
+    tuning = tuning_frames(frames, RECIPE.data)
+
+    def drives_of(these):
+        """Depth frames name their object frame or their drive, if either is known."""
+        stems = [frame.files.stem.removeprefix("object_") for frame in these]
+        named = {f"2011_09_26_drive_{s[5:9]}_sync" for s in stems if s.startswith("drive")}
+        return named | {drives[stem] for stem in stems if stem in drives}
+
+    trained = [frame for frame in frames if frame not in tuning]
+    validation = {drives[stem] for stem in read_split(kitti / "object/ImageSets/val.txt")}
+    assert len(drives_of(frame for frame in frames if frame.labels is None)) > 10
+    assert not drives_of(frames) & validation
+    assert not drives_of(trained) & drives_of(tuning)
+    assert sum(frame.labels is None for frame in tuning) == 53
+    names = [name for frame in tuning if frame.labels for name in frame.labels.names]
+    assert min(map(names.count, ("car", "van", "pedestrian", "cyclist"))) >= 25
 
 
 @pytest.mark.parametrize("lift", [-0.4, 0.4])
@@ -237,11 +235,18 @@ def test_a_damaged_image_is_reported_and_training_goes_on(kitti, tmp_path, caplo
 
 
 def test_a_pasted_object_stands_on_the_ground_with_true_labels():
-    rng, pasted = np.random.default_rng(0), 0
-    source = rendered_example(rng)
-    clear = (source.labels.truncation == 0) & (source.labels.occlusion == 0)
-    row = int(np.argmax(source.labels.centres[:, 2] * clear))
-    cutout, own = pasting.cut_out(source, row), source.labels.select(np.array([row]))
+    rng, pasted, mirrored = np.random.default_rng(0), 0, set()
+    # A person who walks to the right, and whose outline is a diamond: red on the left side.
+    lens = Camera(width=640, height=256, fx=600, fy=600, cx=320, cy=90)
+    diamond = np.array([[320, 84], [344, 150], [335, 186], [305, 186], [296, 150]], np.int32)
+    image, owner = np.full((256, 640, 3), 120, np.uint8), np.full((256, 640), -1, np.int32)
+    cv2.fillPoly(owner, [diamond], 0)
+    image[:, :320], image[:, 320:] = (20, 20, 230), (230, 20, 20)
+    own = table_labels(
+        ["Pedestrian"], [[0, 0, 0, 296, 84, 344, 186, 1.7, 0.6, 0.8, 0, 1.6, 10, 0.4, 1]]
+    )
+    cutout = cut_out(Example(image, lens, own), 0, Outlines(["person"], [diamond], owner))
+    assert cutout.pixels[5, 2, 3] == 0  # The corner of its box stays behind.
     camera = Camera(width=640, height=256, fx=600, fy=600, cx=300, cy=90)
     below = np.maximum(camera.resized(160, 64).pixel_grid()[..., 1] * 4 + 1.5 - 90, 1e-3)
     for _ in range(20):
@@ -260,7 +265,9 @@ def test_a_pasted_object_stands_on_the_ground_with_true_labels():
             assert (box[3] - box[1]) * z / 600 == pytest.approx(cutout.reach)
             assert crop.depth[int(v.mean()) // 4, int(u.mean()) // 4] == pytest.approx(z)
             assert y + own.sizes[0, 2] / 2 == pytest.approx(1.6, abs=0.5)
-            seen_from = own.yaw[0] - np.arctan2(own.centres[0, 0], own.centres[0, 2])
-            assert np.sin(yaw - np.arctan2(x, z)) == pytest.approx(np.sin(seen_from))
+            blue, _, red = crop.image[int(v.mean()), int(np.quantile(u, 0.2))]
+            mirrored.add(blue > red)
+            assert yaw - np.arctan2(x, z) == pytest.approx(np.pi - 0.4 if blue > red else 0.4)
             assert pasting.stand(replace(crop, depth=crop.depth * 0 + 2), cutout, rng) is None
     assert pasted > 5
+    assert mirrored == {False, True}

@@ -62,7 +62,7 @@ def test_boxes_alone_teach_new_names_and_leave_the_rest_working(darcnn, coco, tm
     assert darcnn("export", run, "--out", path).code == 0
     mine = Perceiver(path, "cpu", score=0.1)
     after, before = (one.perceive(image, CAMERA) for one in (mine, perceiver))
-    assert (mine.model.classes, mine.model.metadata["format"]) == (("car", "Far thing"), 2)
+    assert (mine.model.classes, mine.model.metadata["format"]) == (("car", "Far thing"), 4)
     assert {(found.label, found.box3d is None) for found in after.detections} == {
         ("car", False),
         ("Far thing", True),
@@ -85,7 +85,9 @@ def test_depth_alone_leaves_the_detector_as_it_was(darcnn, kitti, tmp_path):
         == 0
     )
     sample = [torch.from_numpy(part)[None] for part in fixed_input(384, 192)]
-    (after, recipe), (before, shipped) = map(trained_network, (tmp_path / "run", Path("realtime")))
+    (after, recipe, _), (before, shipped, _) = map(
+        trained_network, (tmp_path / "run", Path("realtime"))
+    )
     assert (recipe.classes, recipe.flat_classes) == (shipped.classes, [])
     after, before = (network.trunk(*sample) for network in (after, before))
     torch.testing.assert_close(after[2:], before[2:])

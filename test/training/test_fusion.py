@@ -172,7 +172,7 @@ def test_a_fusion_model_trains_on_predicted_depth_and_is_deployed(
 def test_densedepths_loss_has_its_three_terms():
     truth = torch.full((1, 32, 32), 10 / 700.0).log()
     rays = torch.full((1, 3, 4, 4), 700.0)
-    batch = Batch(None, rays, truth, None, None, None)
+    batch = Batch(None, rays, truth, torch.zeros(1, 32, 32, dtype=torch.uint8), *[None] * 6)
 
     def loss(nearness):
         found = (truth - nearness.log())[:, None]

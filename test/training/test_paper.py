@@ -201,7 +201,7 @@ def test_a_variant_trains_exports_and_runs(darcnn, trained, drive, tmp_path, nam
     run, path = trained(name, *NARROW, *changes), tmp_path / "model.onnx"
     assert darcnn("export", run, "--out", path).code == 0
     model = ModelFile(path)
-    assert (model.outputs, model.metadata["format"]) == (outputs, 3)
+    assert (model.outputs, model.metadata["format"]) == (outputs, 4)
     assert_deployable(model, 384, 128)
     with torch.no_grad():
         expected = trained_network(path)[0](*sample())
@@ -246,7 +246,7 @@ def test_a_detectors_weights_give_the_backbone(darcnn, kitti, tmp_path):
 def test_the_transfer_to_cityscapes_keeps_the_decoder_and_gives_no_metres(trained, tmp_path):
     root = write_cityscapes(tmp_path / "city")
     run = trained("paper-cityscapes", "train.rois=32", data=root)
-    (network, recipe), start = trained_network(run), trained_network(Path("realtime"))[0]
+    (network, recipe, _), start = trained_network(run), trained_network(Path("realtime"))[0]
     torch.testing.assert_close(network.trunk.decoder.state_dict(), start.trunk.decoder.state_dict())
     assert not network.trunk.backbone.conv_stem.weight.equal(start.trunk.backbone.conv_stem.weight)
     assert recipe.flat_classes == recipe.classes == ["car", "rider", "person"]

@@ -16,6 +16,7 @@ from darcnn_ros.synthetic.render import sample_image
 from darcnn_training.recipes.load import load_recipe
 from darcnn_training.trainer import monitor, step
 from darcnn_training.weights.checkpoints import CHECKPOINT, SafeCheckpoints, read_checkpoint
+from darcnn_training.weights.history import model_history
 from darcnn_training.weights.load import starting_network, trained_network
 from graph_checks import assert_deployable
 from samples import SAVED_AS, save
@@ -110,6 +111,10 @@ def test_training_goes_on_from_the_shipped_file_and_exports(darcnn, kitti, tmp_p
         {"mine": {"depth": {"abs_rel": 0.5}}},
     )
     assert {name for name, _ in network.named_parameters()} <= set(model.weights())
+    *earlier, own = model.metadata["history"]
+    assert earlier == model_history(ModelFile().metadata)
+    assert (own["crops"], own["recipe"]["train"]["steps"]) == (2, 1)
+    assert model.metadata["crops"] == ModelFile().metadata.get("crops", 0) + 2
     assert_deployable(model, 640, 480)
     for size in ((640, 480), (1024, 256)):
         sample = fixed_input(*size)
@@ -151,6 +156,8 @@ def test_a_run_of_format_1_resumes_and_exports(darcnn, kitti, tmp_path):
     assert old.items() <= stated["network"].items()
     del stated["distance_spread"], stated["train"]["frozen_norm_share"]
     del stated["flat_classes"], stated["train"]["frozen"]
+    del stated["network"]["surfaces"], stated["network"]["distance_cues"], stated["data"]["sources"]
+    del checkpoint["history"], checkpoint["crops"]
     del stated["data"]["pasted"], stated["data"]["pasted_share"]
     SafeCheckpoints().save_checkpoint(checkpoint | {"recipe": stated}, run / CHECKPOINT)
     save(run / "job.txt", f"# --data {kitti}\n{yaml.safe_dump(stated)}")
@@ -192,6 +199,14 @@ def test_older_recipes_keep_their_meaning(tmp_path, stated):
     assert recipe.distance_spread == {1: 1, 2: 1.27}[stated]
 
 
+@pytest.mark.parametrize("text", ["format: 3\n", "format: 3\nbase: realtime\n", "train: {}\n"])
+def test_a_stored_recipe_does_not_follow_the_shipped_one(tmp_path, text):
+    recipe = load_recipe(str(save(tmp_path / "old.yaml", text)))
+    assert recipe.classes == ["Car", "Van", "Truck", "Pedestrian", "Cyclist"]
+    assert (recipe.data.crop, recipe.train.depth_loss) == ([640, 256], "log")
+    assert (recipe.network.surfaces, len(recipe.network.distance_cues)) == (["sky"], 3)
+
+
 def test_the_shipped_file_is_this_codes_network():
     network, sample = (
         starting_network(load_recipe("realtime", ["train.start_from=realtime"])).eval(),
@@ -211,7 +226,10 @@ def test_the_shipped_file_is_this_codes_network():
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_a_recipe_file_states_only_its_changes(tmp_path, form):
-    path = save(tmp_path / "r.yaml", SAVED_AS[form]("train:\n  batch: 3\n  learning_rate: 1e-4\n"))
+    path = save(
+        tmp_path / "r.yaml",
+        SAVED_AS[form]("base: realtime\ntrain:\n  batch: 3\n  learning_rate: 1e-4\n"),
+    )
     assert load_recipe(str(path), ["train.seed=5"]) == load_recipe(
         "realtime", ["train.batch=3", "train.learning_rate=0.0001", "train.seed=5"]
     )
