@@ -19,7 +19,7 @@ lint: .venv/.tests
 	.venv/bin/mypy
 	PYTHONPATH=.:training .venv/bin/lint-imports --no-cache
 
-test-core: .venv/.tests
+test-core: .venv/.tests .venv/colcon
 	.venv/bin/pytest --ignore test/ros
 
 ifeq ($(shell uname -sm),Linux x86_64)
@@ -55,6 +55,11 @@ endif
 	.venv-ros/bin/python $(PIP) --no-compile --requirement test/ros/requirements.txt
 	.venv-ros/bin/python test/ros/build_messages.py
 	@touch $@
+
+# As in a ROS install, colcon has a Python of its own, which lacks our libraries.
+.venv/colcon: | .venv/pyvenv.cfg
+	$(PYTHON) -m venv $@
+	$@/bin/python $(PIP) --no-compile colcon-bash colcon-package-selection colcon-recursive-crawl colcon-ros
 
 # NVIDIA's lean runtimes import without a GPU, so tests can look up what we call in both majors.
 .venv/tensorrt-10: LEAN = 10.16.1.11

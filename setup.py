@@ -8,7 +8,7 @@ NAME = "darcnn_ros"
 
 setup(
     name=NAME,
-    version="0.4.0",
+    version="0.5.0",
     description="Road users, their 3D boxes and metric depth from one camera and one network",
     license="Apache-2.0",
     python_requires=">=3.10",
@@ -21,7 +21,7 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/launch", glob("launch/*.launch.*")),
+        (f"share/{NAME}/launch", glob("launch/*.py") + glob("launch/*.xml")),
         (f"share/{NAME}/config", glob("config/*")),
         # As a data file it keeps its first line, and so runs in whichever venv is active.
         (f"lib/{NAME}", ["scripts/detector"]),
@@ -31,6 +31,7 @@ setup(
         "filelock>=3.4",
         "isal>=1.5",
         "matplotlib>=3.5",
+        "mcap>=1.1",
         "numpy>=1.21",
         "onnx>=1.16",
         "onnxruntime>=1.19",
@@ -41,6 +42,7 @@ setup(
         "rosbags>=0.10.11",
         "scipy>=1.8",
         "shapely>=2",
+        "simplejpeg>=1.7",
         "typer>=0.16",
     ],
     extras_require={
@@ -57,6 +59,7 @@ setup(
             "torchvision",
         ],
         "test": [
+            "av",
             "cuda-bindings",
             "hypothesis",
             "import-linter>=2.18",

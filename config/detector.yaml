@@ -1,5 +1,5 @@
 # Every parameter, at its default. Copy this file and pass it as params_file:=.
-# score and the points can be changed while the node runs; the rest only while it is unconfigured.
+# score, the times and the points can be changed while the node runs; the rest only while it is unconfigured.
 /**:
   ros__parameters:
     autostart: true       # false leaves the node unconfigured, for a lifecycle manager.
@@ -9,13 +9,17 @@
     threads: 0            # For the CPU back end. 0 takes up to four.
     score: -1.0           # The least score of a detection, 0 to 1. Below 0: the model's own.
 
-    calibration: ""       # A ROS, Kalibr or KITTI calibration file, used instead of CameraInfo.
+    calibration: ""       # A calibration file (docs/cameras.md), used instead of CameraInfo.
     image_kind: auto      # raw uses K and D, rectified uses P. auto: rectified if the topic says "rect".
     mask: ""              # A picture of the camera's shape that is black over the bonnet.
     depth_slop: 0.01      # For an RGB-D model: seconds that an image's stamp and its depth's may differ.
 
     base_frame: base_link # The frame of ~/objects.
-    odom_frame: odom      # Velocities are over the ground while TF joins this to the camera.
+    odom_frame: auto      # Velocities are over the ground while TF joins this to the camera.
+                          # auto takes odom, or else map, which is all that Autoware has.
+    timeout: 2.0          # Seconds with no image, or on one frame, before that is a fault.
+    max_age: 1.0          # Seconds that a stamp may be off the node's clock. 0 allows any.
+    tf_timeout: 0.02      # Seconds to wait for odometry to reach an image's stamp.
     points:
       spacing: 0.005      # Radians between points: 10 cm at 20 m. 0 keeps every pixel.
       max_range: 40.0     # Metres along the camera's z axis.

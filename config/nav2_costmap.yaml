@@ -2,7 +2,10 @@
 local_costmap:
   local_costmap:
     ros__parameters:
-      plugins: [camera_layer, inflation_layer]
+      width: 30     # Metres around the robot. The stock 3 ends before the camera sees the ground.
+      height: 30
+      resolution: 0.1
+      plugins: [voxel_layer, camera_layer, inflation_layer]   # The first is the stock LiDAR's.
       camera_layer:
         plugin: nav2_costmap_2d::ObstacleLayer
         max_obstacle_height: 2.0
@@ -26,5 +29,10 @@ local_costmap:
           min_obstacle_height: -1.0
           max_obstacle_height: 2.0
           raytrace_max_range: 20.0
-      inflation_layer:
-        plugin: nav2_costmap_2d::InflationLayer
+
+# Only for a lifecycle manager that starts the detector, which keeps no bond with it.
+lifecycle_manager_darcnn:
+  ros__parameters:
+    node_names: [darcnn]
+    autostart: true
+    bond_timeout: 0.0

@@ -6,19 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from darcnn_ros.camera.model import Camera
-    from darcnn_ros.errors import InputError
+    from darcnn_ros.errors import BlindCameraError, CalibrationError, InputError
     from darcnn_ros.perceiver import Perceiver
     from darcnn_ros.scene.tracking import Tracker
-    from darcnn_ros.scene.types import Box2D, Box3D, Detection, Scene, Track
+    from darcnn_ros.scene.types import Box2D, Box3D, Detection, Hypothesis, Scene, Track
 
 # ONNX Runtime reports to its maker unless this is set before it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
+    "BlindCameraError",
     "Box2D",
     "Box3D",
+    "CalibrationError",
     "Camera",
     "Detection",
+    "Hypothesis",
     "InputError",
     "Perceiver",
     "Scene",
@@ -26,6 +29,8 @@ __all__ = [
     "Tracker",
 ]
 _MODULES = {
+    "BlindCameraError": "errors",
+    "CalibrationError": "errors",
     "Camera": "camera.model",
     "InputError": "errors",
     "Perceiver": "perceiver",

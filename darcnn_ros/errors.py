@@ -8,6 +8,14 @@ class InputError(ValueError):
     """Something that the user gave cannot be used. The message names it and the cause."""
 
 
+class BlindCameraError(InputError):
+    """The picture shows nothing, or is not upright. No result could be trusted."""
+
+
+class CalibrationError(InputError):
+    """A calibration was read, but cannot be this camera's. 2D boxes need none, and go on."""
+
+
 class EngineError(RuntimeError):
     """The back end cannot build or run the network."""
 
@@ -18,7 +26,7 @@ def naming(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error
 
 
 def describe(error: BaseException) -> str:

@@ -6,17 +6,21 @@ import threading
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.depth_input import at_image_size, check_depth
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.camera.view import View
+from darcnn_ros.camera.plausibility import check_possible
+from darcnn_ros.camera.sight import check_sight
+from darcnn_ros.camera.view import PADDING, View
 from darcnn_ros.engine.backends import Backend, Engine, choose_backend
 from darcnn_ros.engine.decoding import decode_depth, decode_objects
 from darcnn_ros.engine.model_file import DEFAULT_MODEL, ModelFile
 from darcnn_ros.engine.outputs import NO_OBJECTS
-from darcnn_ros.errors import EngineError, InputError
+from darcnn_ros.engine.uprightness import Uprightness
+from darcnn_ros.errors import CalibrationError, EngineError, InputError
 from darcnn_ros.scene.mask import Mask
 from darcnn_ros.scene.types import Scene
 
@@ -26,6 +30,23 @@ log = logging.getLogger("darcnn")
 def uncalibrated(image: Array) -> Camera:
     """What stands in where there is no camera. It only sizes the view: no metres are given out."""
     return Camera.from_fov(image.shape[1], image.shape[0], 70)
+
+
+@functools.lru_cache(64)  # So that it is said once, not for every frame.
+def _tell(message: str) -> None:
+    log.warning("%s", message)
+
+
+def _usable(camera: Camera | None, width: int, height: int) -> Camera | None:
+    """For images of this size; None if it cannot be right."""
+    if camera is None:
+        return None
+    try:
+        check_possible(camera)
+    except CalibrationError as error:
+        _tell(f"This camera's calibration gives 2D boxes only: {error}")
+        return None
+    return camera.for_size(width, height)
 
 
 class Perceiver:
@@ -50,11 +71,12 @@ class Perceiver:
         self.backend = backend if isinstance(backend, Backend) else choose_backend(backend, gpu)
         self.score = file.score_threshold if score is None else score
         self.stage_ms: dict[str, float] = {}  # Of the latest frame.
-        self._mask = Mask(Path(mask)) if mask else None
+        self._mask = Mask(Path(mask).expanduser()) if mask else None
         self._view = functools.lru_cache(8)(functools.partial(View, input_limit=file.input_limit))
         self._engine = functools.lru_cache(4)(
             functools.partial(self.backend.engine, file, threads=threads)
         )
+        self._uprightness = functools.lru_cache(8)(lambda _camera: Uprightness())
         self._turn = threading.Lock()
         log.info("Back end: %s", self.backend)
 
@@ -75,12 +97,21 @@ class Perceiver:
             raise
         return outputs
 
+    def _scores(self, engine: Engine, view: View, picture: Array) -> list[float]:
+        """Of the objects in a picture of any shape, which is shrunk into the camera's."""
+        scale = min(np.array(view.camera.size) / picture.shape[1::-1])
+        shift = (np.array(view.camera.size) - scale * np.array(picture.shape[1::-1])) / 2
+        move = np.column_stack([scale * np.eye(2), shift])
+        image = cv2.warpAffine(picture, move, view.camera.size, borderValue=PADDING)
+        return list(self._run(engine, [view.fit(image), view.rays])["objects"][:, 0].tolist())
+
     def perceive(
         self, image: Array, camera: Camera | None = None, *, depth: Array | None = None
     ) -> Scene:
         """`image` is (H, W, 3) uint8 BGR. Without `camera` there are 2D boxes and no metres.
 
         An RGB-D model needs `depth`: float metres, aligned with the image, 0 or NaN in holes.
+        A picture that shows nothing, or is not upright, raises `BlindCameraError`.
         """
         if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
             found = (
@@ -93,7 +124,9 @@ class Perceiver:
         if depth is not None:
             check_depth(depth, image)
         height, width = image.shape[:2]
-        lens = camera.for_size(width, height) if camera else uncalibrated(image)
+        camera = _usable(camera, width, height)
+        lens = camera or uncalibrated(image)
+        check_sight(image)
         with self._turn:
             view = self._view(lens)
             engine = self._engine(*view.pinhole.size)
@@ -105,6 +138,9 @@ class Perceiver:
                 inputs.append(view.fit_depth(metres))
             times.append(time.perf_counter())
             outputs = self._run(engine, inputs)
+            if "objects" in self.model.outputs and depth is None:
+                scores_of = functools.partial(self._scores, engine, view)
+                self._uprightness(lens).check(image, outputs["objects"][:, 0].tolist(), scores_of)
             times.append(time.perf_counter())
             classes = self.model.classes
             only_2d = self.model.flat_classes if camera else classes

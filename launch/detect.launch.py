@@ -1,135 +1,37 @@
 """A detector for each camera; with input:= a player that feeds the first, and with rviz:= RViz."""
 
-import posixpath
-from collections.abc import Mapping
+import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
-from ament_index_python.packages import get_package_share_directory
 from launch import Action, LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, ExecuteProcess, OpaqueFunction, Shutdown
 from launch_ros.actions import Node
 
-CONFIG = Path(get_package_share_directory("darcnn_ros"), "config")
-ARGUMENTS = {
-    "namespace": ("", "The node's. With several, split by commas, each gets a detector"),
-    "image": ("", "The image topic. Default: /camera/image_raw, or image_raw in the namespace"),
-    "camera_info": ("", "The CameraInfo topic, if it is not beside the images"),
-    "depth": ("", "The aligned depth image's topic, for an RGB-D model"),
-    "calibration": ("", "A calibration file to use instead of CameraInfo"),
-    "input": ("", "A KITTI drive, bag, folder or video to play on those topics"),
-    "topic": ("", "The image topic in the input, if it is a bag with several"),
-    "loop": ("true", "Play the input again and again"),
-    "model": ("", "A shipped model's name, or a model file"),
-    "backend": ("", "auto, tensorrt or cpu"),
-    "gpu": ("", "Which CUDA device TensorRT runs on"),
-    "autostart": ("", "false leaves the node unconfigured, for a lifecycle manager"),
-    "params_file": (str(CONFIG / "detector.yaml"), "The node's parameters"),
-    "use_sim_time": ("false", "Follow /clock"),
-    "rviz": ("false", "Start RViz"),
-    "fixed_frame": ("camera_link", "RViz's: any upright one that TF joins to the camera"),
-}
-TOPICS = ("image", "camera_info", "depth")
-EACH_CAMERA = ("namespace", *TOPICS, "calibration", "model", "backend", "gpu")
-# A user who has set one of these has chosen transports, which our profile would override.
-OWN_TRANSPORTS = (
-    "FASTRTPS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_DEFAULT_PROFILES_FILE",
-    "FASTDDS_BUILTIN_TRANSPORTS",
-    "ROS_DISCOVERY_SERVER",
-    "ROS_LOCALHOST_ONLY",
-)
-
-
-def is_on(value: str) -> bool:
-    return value.lower() in ("true", "1")
-
-
-def transport(environment: Mapping[str, str]) -> dict[str, str]:
-    chosen = any(environment.get(name, "") not in ("", "0") for name in OWN_TRANSPORTS)
-    return {} if chosen else {OWN_TRANSPORTS[0]: str(CONFIG / "fastdds.xml")}
-
-
-def cameras(given: dict[str, str]) -> list[dict[str, str]]:
-    """The arguments for each camera. One value serves them all."""
-    count = given["namespace"].count(",") + 1
-    each = [dict(given) for _ in range(count)]
-    for name in EACH_CAMERA if count > 1 else ():
-        values = [value.strip() for value in given[name].split(",")]
-        if len(values) not in (1, count):
-            raise ValueError(f"{name}: {len(values)} values for {count} namespaces")
-        for index, camera in enumerate(each):
-            camera[name] = values[index % len(values)]
-    for camera in each:
-        root = camera["namespace"] = posixpath.join("/", camera["namespace"].strip("/"))
-        camera["image"] = camera["image"] or ("image_raw" if root != "/" else "/camera/image_raw")
-        for name in TOPICS:
-            camera[name] = camera[name] and posixpath.join(root, camera[name])
-    if len({camera["namespace"] for camera in each}) < count:
-        raise ValueError("namespace: each camera needs one of its own")
-    return each
-
-
-def detector(given: dict[str, str], environment: dict[str, str], *, alone: bool) -> Action:
-    kinds = {"model": str, "backend": str, "calibration": str, "gpu": int}
-    kinds |= {"autostart": is_on, "use_sim_time": is_on}
-    overrides = {name: kind(given[name]) for name, kind in kinds.items() if given[name]}
-    return Node(
-        package="darcnn_ros",
-        executable="detector",
-        namespace=given["namespace"].strip("/") or None,
-        parameters=[Path(given["params_file"]).expanduser(), overrides],
-        remappings=[(name, given[name]) for name in TOPICS if given[name]],
-        additional_env=environment,
-        output="screen",
-        # One camera's end must not blind the others.
-        on_exit=Shutdown(reason="the detector ended") if alone else None,
-    )
-
-
-def player(given: dict[str, str], environment: dict[str, str]) -> Action:
-    path = str(Path(given["input"]).expanduser())
-    command = ["python3", "-m", "darcnn_ros", "play", path, "--wait"]
-    for name in ("image", "camera_info", "topic"):
-        command += [f"--{name.replace('_', '-')}={given[name]}"] * bool(given[name])
-    command += ["--loop"] * is_on(given["loop"]) + ["--clock"] * is_on(given["use_sim_time"])
-    return ExecuteProcess(
-        cmd=command,
-        name="player",
-        additional_env=environment,
-        output="screen",
-        on_exit=Shutdown(reason="the player ended"),
-    )
-
-
-def rviz(given: dict[str, str]) -> Action:
-    topics = ("markers", "points", "overlay", "depth/image")
-    root = given["namespace"].rstrip("/")
-    return Node(
-        package="rviz2",
-        executable="rviz2",
-        arguments=["-d", str(CONFIG / "detect.rviz"), "-f", given["fixed_frame"]],
-        parameters=[{"use_sim_time": is_on(given["use_sim_time"])}],
-        remappings=[(f"/darcnn/{topic}", f"{root}/darcnn/{topic}") for topic in topics],
-    )
+# By its path: `ros2 launch` runs in the system's Python, which may not see this package.
+plan = SimpleNamespace(**runpy.run_path(str(Path(__file__).with_name("detect_plan.py"))))
 
 
 def start(context: LaunchContext) -> list[Action]:
-    given = {name: context.launch_configurations[name] for name in ARGUMENTS}
-    if not Path(given["params_file"]).expanduser().is_file():  # launch_ros would only warn.
-        raise FileNotFoundError(f"params_file: {given['params_file']} does not exist")
-    each = cameras(given)
-    environment = transport(context.environment)
-    actions = [detector(camera, environment, alone=len(each) == 1) for camera in each]
-    if given["input"]:
-        actions.append(player(each[0], environment))
-    if is_on(given["rviz"]):
-        actions.append(rviz(each[0]))
+    cameras = plan.cameras({name: context.launch_configurations[name] for name in plan.ARGUMENTS})
+    shared = {"additional_env": plan.transport(context.environment), "output": "screen"}
+    # One camera's end must not blind the others.
+    ending = Shutdown(reason="the detector ended") if len(cameras) == 1 else None
+    actions = [Node(**plan.detector(camera), **shared, on_exit=ending) for camera in cameras]
+    first = cameras[0]
+    if first["input"]:
+        ending = Shutdown(reason="the player ended")
+        actions.append(
+            ExecuteProcess(cmd=plan.player(first), name="player", **shared, on_exit=ending)
+        )
+    if plan.is_on(first["rviz"]):
+        actions.append(Node(**plan.rviz(first)))
     return actions
 
 
 def generate_launch_description() -> LaunchDescription:
     declared = [
         DeclareLaunchArgument(name, default_value=default, description=text)
-        for name, (default, text) in ARGUMENTS.items()
+        for name, (default, text) in plan.ARGUMENTS.items()
     ]
     return LaunchDescription([*declared, OpaqueFunction(function=start)])

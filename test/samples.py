@@ -2,6 +2,7 @@
 
 import json
 
+import cv2
 import numpy as np
 import yaml
 
@@ -17,6 +18,12 @@ SAVED_AS = {
     "trailing spaces": lambda text: text.replace("\n", "  \n"),
     "no last newline": lambda text: text.rstrip("\n"),
 }
+
+
+def empty_scene(width, height):
+    """Blotches: something to see, and no road user."""
+    blotches = np.random.default_rng(0).integers(60, 200, (24, 48, 1), np.uint8).repeat(3, axis=2)
+    return cv2.resize(blotches, (width, height), interpolation=cv2.INTER_NEAREST)
 
 
 def save(path, text):
@@ -64,6 +71,6 @@ def write_cityscapes(root, saved_as=SAVED_AS["clean"]):
     text = json.dumps({"imgHeight": 256, "imgWidth": 512, "objects": objects}, indent=4)
     for split, city in (("train", "aachen"), ("val", "lindau"), ("test", "bonn")):
         stem = f"{split}/{city}/{city}_000000_000019"
-        write_image(root / f"leftImg8bit/{stem}_leftImg8bit.png", np.full((256, 512, 3), 90, "u1"))
+        write_image(root / f"leftImg8bit/{stem}_leftImg8bit.png", empty_scene(512, 256))
         save(root / f"gtFine/{stem}_gtFine_polygons.json", saved_as(text))
     return root

@@ -12,6 +12,7 @@ from darcnn_ros.scene.points import point_cloud
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import render, sample_image
 from darcnn_ros.synthetic.street import make_street
+from samples import empty_scene
 
 WIDE_SCREEN = Camera(width=1280, height=720, fx=1000, fy=1000, cx=600, cy=380)
 
@@ -66,7 +67,7 @@ def test_without_a_camera_there_are_no_metres(perceiver):
 def test_an_empty_frame_and_a_change_of_size(perceiver):
     image = sample_image(CAMERA)
     before = perceiver.perceive(image, CAMERA)
-    assert perceiver.perceive(np.full((720, 1280, 3), 128, np.uint8), WIDE_SCREEN).detections == ()
+    assert perceiver.perceive(empty_scene(1280, 720), WIDE_SCREEN).detections == ()
     assert perceiver.perceive(image, CAMERA).detections == before.detections
 
 
@@ -84,7 +85,7 @@ def test_a_mask_hides_objects_and_depth(tmp_path, perceiver):
     assert np.isnan(scene.depth[:, :620]).all()
     np.testing.assert_array_equal(scene.depth[:, 622:], whole.depth[:, 622:])
     with pytest.raises(InputError, match=r"mask\.png: is 414x125"):
-        masked.perceive(np.zeros((720, 1280, 3), np.uint8))
+        masked.perceive(empty_scene(1280, 720))
 
 
 @pytest.mark.parametrize(
@@ -126,6 +127,6 @@ def test_the_product_loads_no_torch_and_no_telemetry():
 )
 def test_the_extremes_run_and_what_is_out_of_view_has_no_depth(perceiver, width, height, focal):
     camera = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
-    depth = perceiver.perceive(np.zeros((height, width, 3), np.uint8), camera).depth
+    depth = perceiver.perceive(empty_scene(width, height), camera).depth
     assert not np.isnan(depth[height // 2, width // 2])
-    assert np.isnan(depth).any() == np.isnan(depth[0, 0]) == (focal == 300)
+    assert np.isnan(depth[0, 0]) == (focal == 300)

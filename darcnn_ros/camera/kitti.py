@@ -51,6 +51,10 @@ class Calibration:
         self.path = path
         self._table = _read_table(path)
 
+    @property
+    def has_camera(self) -> bool:
+        return bool(self._table.keys() & {"p2", "p_rect_02"})
+
     def _matrix(self, shape: tuple[int, ...], *spellings: str) -> Array:
         key = next((key for key in spellings if key.lower() in self._table), None)
         if key is None:
@@ -123,9 +127,13 @@ class Calibration:
 
     def lidar_to_camera(self) -> Array:
         """(4, 4): LiDAR points to the left colour camera's optical frame."""
-        rectify = _rigid(self._matrix((3, 3), "R0_rect", "R_rect", "R_rect_00"))
+        is_odometry = "tr" in self._table  # Whose transform includes the rectification.
+        turn = np.eye(3) if is_odometry else self._matrix((3, 3), "R0_rect", "R_rect", "R_rect_00")
+        rectify = _rigid(turn)
         rectify[:3, 3] = self.offset()
-        return rectify @ self._transform("calib_velo_to_cam.txt", "Tr_velo_to_cam", "Tr_velo_cam")
+        return rectify @ self._transform(
+            "calib_velo_to_cam.txt", "Tr_velo_to_cam", "Tr_velo_cam", "Tr"
+        )
 
     def imu_to_lidar(self) -> Array:
         return self._transform("calib_imu_to_velo.txt", "Tr_imu_to_velo", "Tr_imu_velo")

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera.calibration import Intrinsics
+from darcnn_ros.camera.intrinsics import Intrinsics
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.images import check_size, decode_image
+from darcnn_ros.io.images import check_size, decode_image, to_eight_bits
 
 # Each kind of pixel: its channels, and its conversion to BGR. OpenCV names a Bayer pattern by
 # its second row, ROS by its first.
@@ -32,6 +32,11 @@ _KINDS: dict[str, tuple[int, int | None]] = {
     "nv12": (1, cv2.COLOR_YUV2BGR_NV12),
     "nv21": (1, cv2.COLOR_YUV2BGR_NV21),
 }
+# BT.601 in the video range, as OpenCV's own conversions have it; the last column is added.
+_YUV_TO_BGR = np.array(
+    [[1.164, 2.018, 0, -276.9], [1.164, -0.391, -0.813, 135.5], [1.164, 0, 1.596, -222.9]]
+)
+_VIDEO_CODECS = re.compile(r"h\.?26[456]|hevc|avc|vp[89]|av1|theora|x26[45]", re.IGNORECASE)
 _DEPTHS = {"32fc1": ("f4", 1.0), "16uc1": ("u2", 0.001), "mono16": ("u2", 0.001)}
 _ALIASES = {
     "yuv422": "uyvy",
@@ -39,6 +44,7 @@ _ALIASES = {
     "8uc1": "mono8",
     "8uc3": "bgr8",
     "8uc4": "bgra8",
+    "16uc3": "bgr16",
 }
 
 
@@ -46,15 +52,14 @@ def _parse(encoding: str) -> tuple[str, int]:
     """The kind of pixel, and its bytes a channel."""
     name = encoding.strip().lower()
     name = _ALIASES.get(name, name)
-    kind = re.sub("(8|16)$", "", name)
+    kind = name if name.startswith("nv") else re.sub("(8|10|12|14|16)$", "", name)
     if kind not in _KINDS:
         raise InputError(f"unknown image encoding '{encoding}'")
-    return kind, 2 if name.endswith("16") else 1
+    return kind, 1 if name == kind or name.endswith("8") else 2
 
 
 def _to_bgr(pixels: Array, kind: str) -> Array:
-    if pixels.dtype.itemsize == 2:
-        pixels = (pixels >> 8).astype(np.uint8)
+    pixels = to_eight_bits(pixels)
     conversion = _KINDS[kind][1]
     return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
 
@@ -81,7 +86,22 @@ def _pixels(message: Any, channels: int, number: str, *, planar: bool = False) -
     return np.ndarray((rows, width, channels), dtype, data, 0, (step, channels * depth, depth))
 
 
+def _from_nv24(message: Any) -> Array:
+    """A plane of brightness, and then one with both colours for every pixel."""
+    width, height = message.width, message.height
+    check_size(width, height)
+    data = np.frombuffer(message.data, np.uint8)
+    step = len(data) // (3 * height)
+    if step < width:
+        raise InputError(f"a {width}x{height} nv24 image does not fit its {len(data)} bytes")
+    luma = data[: step * height].reshape(height, step, 1)
+    chroma = data[step * height : 3 * step * height].reshape(height, step, 2)
+    return cv2.transform(np.concatenate([luma, chroma], axis=2)[:, :width], _YUV_TO_BGR)
+
+
 def _from_raw(message: Any) -> Array:
+    if message.encoding.strip().lower() == "nv24":
+        return _from_nv24(message)
     kind, depth = _parse(message.encoding)
     pixels = _pixels(message, _KINDS[kind][0], f"u{depth}", planar=kind.startswith("nv"))
     try:
@@ -97,6 +117,10 @@ def _from_compressed(message: Any) -> Array:
     original = message.format.partition(";")[0]
     if "compresseddepth" in message.format.lower():
         raise InputError("this is a depth image, not a camera's picture")
+    if codec := _VIDEO_CODECS.search(message.format):
+        raise InputError(
+            f"this is {codec[0]} video, which is not read; republish it as raw or JPEG"
+        )
     if original.startswith("bayer"):  # Compressed as grey, with the mosaic still in it.
         pixels = decode_image(data, cv2.IMREAD_ANYCOLOR)
         return _to_bgr(pixels, _parse(original)[0]) if pixels.ndim == 2 else pixels
@@ -156,5 +180,7 @@ def info_fields(camera: Camera) -> dict[str, Any]:
         "d": list(camera.distortion or [0.0] * (5 if camera.lens == "plumb_bob" else 8)),
         "k": camera.matrix.ravel().tolist(),
         "r": np.eye(3).ravel().tolist(),
-        "p": (camera.matrix @ np.eye(3, 4)).ravel().tolist(),
+        "p": (camera.matrix @ np.column_stack([np.eye(3), [-camera.baseline, 0, 0]]))
+        .ravel()
+        .tolist(),
     }

@@ -7,14 +7,14 @@ optical frame: x right, y down, z forward, in metres.
 import functools
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.errors import InputError
+from darcnn_ros.errors import CalibrationError, InputError
 from darcnn_ros.io.images import check_size
 
 # How many coefficients each of ROS's lens models may come with.
@@ -38,6 +38,8 @@ class Camera:
     cy: float
     distortion: tuple[float, ...] = ()
     lens: str = "plumb_bob"
+    baseline: float = 0.0  # Metres to the right of its stereo partner: -Tx / fx of its CameraInfo.
+    is_crop: bool = field(default=False, compare=False)  # So its principal point may be anywhere.
 
     def __post_init__(self) -> None:
         for name in ("width", "height"):  # NumPy's integers would reach ROS messages as garbage.
@@ -45,9 +47,11 @@ class Camera:
         check_size(self.width, self.height)
         coefficients = tuple(float(value) for value in self.distortion)
         if not all(map(math.isfinite, (self.fx, self.fy, self.cx, self.cy, *coefficients))):
-            raise InputError("the calibration holds NaN or infinity")
+            raise CalibrationError("the calibration holds NaN or infinity")
         if min(self.fx, self.fy) < 10:
-            raise InputError(f"not calibrated: the focal length is {min(self.fx, self.fy):g} px")
+            raise CalibrationError(
+                f"not calibrated in pixels: the focal length is {min(self.fx, self.fy):g}"
+            )
         if self.lens not in LENS_MODELS:
             raise InputError(f"unknown lens model '{self.lens}' (known: {', '.join(LENS_MODELS)})")
         if self.lens == "equidistant":  # A fisheye even when its coefficients are all zero.
@@ -66,20 +70,21 @@ class Camera:
     def from_file(
         cls, path: str | Path, *, size: tuple[int, int] | None = None, rectified: bool = False
     ) -> "Camera":
-        """Read a KITTI calibration, ROS camera YAML or Kalibr YAML.
+        """Read a calibration in any of the formats of docs/cameras.md.
 
         `size` is the images' (width, height). Without it they have the size that the file was
         made for. `rectified` images have had their distortion removed already.
         """
-        from darcnn_ros.camera.calibration import CalibrationFile  # It imports this module.
+        # The readers build cameras, so only this public shortcut imports upwards.
+        from darcnn_ros.camera.calibration import CalibrationFile
 
         return CalibrationFile(Path(path), rectified=rectified).camera(size)
 
     @classmethod
     def from_fov(cls, width: int, height: int, degrees: float) -> "Camera":
         """An ideal pinhole with this horizontal field of view."""
-        if not 1 <= degrees <= 170:
-            raise InputError(f"a field of view of {degrees:g} degrees is not between 1 and 170")
+        if not 0 < degrees <= 170:
+            raise InputError(f"a field of view of {degrees:g} degrees is not between 0 and 170")
         focal = width / 2 / math.tan(math.radians(degrees) / 2)
         cx, cy = (width - 1) / 2, (height - 1) / 2
         return cls(width=width, height=height, fx=focal, fy=focal, cx=cx, cy=cy)
@@ -103,7 +108,9 @@ class Camera:
 
     def cropped(self, left: int, top: int, width: int, height: int) -> "Camera":
         """The camera of this one's images after a crop."""
-        return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
+        return replace(
+            self, width=width, height=height, cx=self.cx - left, cy=self.cy - top, is_crop=True
+        )
 
     def for_size(self, width: int, height: int) -> "Camera":
         """This camera for images of another size, if that can only be a resize."""

@@ -12,6 +12,7 @@ def run(
     calib: options.Calib = None,
     fov: options.Fov = None,
     topic: options.Topic = None,
+    info_topic: options.InfoTopic = None,
     rectified: options.Rectified = None,
 ) -> None:
     """Write a KITTI drive or sequence, or any other input, as a ROS 2 bag."""
@@ -23,7 +24,10 @@ def run(
 
     require_new(out)
     source = open_source(
-        path, SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified)
+        path,
+        SourceOptions(
+            calib=calib, fov=fov, topic=topic, info_topic=info_topic, rectified=rectified
+        ),
     )
     skipped = Skipped()
     if frames := write_bag(

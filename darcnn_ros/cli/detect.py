@@ -27,6 +27,7 @@ def run(
     ] = None,
     overlay: Annotated[bool, Option(help="Draw the results.")] = True,
     threads: options.Threads = None,
+    info_topic: options.InfoTopic = None,
 ) -> None:
     """Write each frame's boxes and depth, and an overlay."""
     from darcnn_ros.io.files import require_new
@@ -37,7 +38,15 @@ def run(
 
     require_new(out)
     source = open_source(
-        path, SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified, split=split)
+        path,
+        SourceOptions(
+            calib=calib,
+            fov=fov,
+            topic=topic,
+            info_topic=info_topic,
+            rectified=rectified,
+            split=split,
+        ),
     )
     perceiver = Perceiver(model, backend, score=score, mask=mask, threads=threads)
     perceiver.model.check_depth_given(depth is not None, "--depth")

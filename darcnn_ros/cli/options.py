@@ -20,24 +20,27 @@ Calib = Annotated[
     Path | None,
     Option(
         metavar="FILE_OR_DIR",
-        help="KITTI calibration, ROS or Kalibr YAML; or a folder with one for each image.",
+        help="A ROS, OpenCV, Kalibr or KITTI calibration; or a folder with one for each image.",
     ),
 ]
 Fov = Annotated[
     float | None,
     Option(
         metavar="DEG",
-        min=1,
+        min=0.001,
         max=170,
         help="The horizontal field of view, in place of a calibration.",
     ),
 ]
 Topic = Annotated[str | None, Option(help="A bag's image topic, where it has several.")]
+InfoTopic = Annotated[
+    str | None, Option(metavar="TOPIC", help="A bag's CameraInfo, if not beside the images.")
+]
 Rectified = Annotated[
     bool | None,
     Option(
         "--rectified/--raw",
-        help="Whether distortion has been removed. Default: only if the topic's name says rect.",
+        help="Whether distortion has been removed. Default: if the topic or folder says rect.",
     ),
 ]
 Model = Annotated[

@@ -10,6 +10,7 @@ def run(
     calib: options.Calib = None,
     fov: options.Fov = None,
     topic: options.Topic = None,
+    info_topic: options.InfoTopic = None,
     rectified: options.Rectified = None,
     rate: Annotated[float, Option(min=0.001, help="A multiple of real time.")] = 1.0,
     loop: Annotated[bool, Option(help="Start again at the end.")] = False,
@@ -33,7 +34,9 @@ def run(
     except ImportError as error:
         raise InputError(f"play needs ROS 2 ({error}); source its setup.bash first") from error
 
-    chosen = SourceOptions(calib=calib, fov=fov, topic=topic, rectified=rectified)
+    chosen = SourceOptions(
+        calib=calib, fov=fov, topic=topic, info_topic=info_topic, rectified=rectified
+    )
     if play(
         path,
         chosen,

@@ -1,33 +1,48 @@
-"""COCO's JSON: one file of 2D boxes, with its images beside it or in `images/`."""
+"""COCO's JSON: one file of 2D boxes, and its images wherever the labelling tool put them."""
 
 import functools
 import json
+import logging
 import math
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from darcnn_ros.datasets.layout import FrameFiles, Layout
+from darcnn_ros.datasets.layout import FrameFiles, Layout, check_boxes
 from darcnn_ros.errors import InputError, entry_fault
-from darcnn_ros.io.files import files_by_stem, list_files, read_json, read_text
+from darcnn_ros.io.files import files_by_stem, list_files, list_folders, read_json, read_text
 from darcnn_ros.scene.labels import DONT_CARE, labels_2d
 
+log = logging.getLogger("darcnn")
 _LISTS = ("images", "annotations", "categories")
+_ANNOTATIONS = "annotations"  # The folder in which CVAT, and COCO itself, keep the JSON.
+_CROWD_FLAGS = {"0": False, "false": False, "none": False, "": False, "1": True, "true": True}
+
+
+class _Annotation(NamedTuple):
+    name: str
+    box: list[float]
+    is_crowd: bool
 
 
 def find_coco(path: Path) -> Path | None:
-    """`path` if it is a JSON file, or the one in that folder."""
+    """`path` if it is a JSON file, or the one in that folder or its `annotations`."""
     if path.is_file() and path.suffix.lower() == ".json":
         return path
-    files = list_files(path, [".json"])
-    if len(files) > 1:
-        raise InputError(f"{path}: holds {len(files)} JSON files; give the one that is meant")
-    return files[0] if files else None
+    inner = [folder for folder in list_folders(path) if folder.name.lower() == _ANNOTATIONS]
+    for folder in (*inner, path):
+        files = list_files(folder, [".json"])
+        files = [file for file in files if file.name.lower().startswith("instances")] or files
+        if len(files) > 1:
+            raise InputError(f"{folder}: holds {len(files)} JSON files; give the one that is meant")
+        if files:
+            return files[0]
+    return None
 
 
 def _line(text: str, key: str, index: int) -> int:
@@ -60,12 +75,45 @@ def _box(bbox: Any) -> list[float]:
     return [x - 0.5, y - 0.5, x + width - 0.5, y + height - 0.5]
 
 
-def _image_path(folder: Path, name: str) -> Path:
+def _is_crowd(flag: Any) -> bool:
+    text = str(flag).strip().lower().removesuffix(".0")
+    if text not in _CROWD_FLAGS:
+        raise ValueError(f"iscrowd must be 0 or 1, not {flag!r}")
+    return _CROWD_FLAGS[text]
+
+
+def _root(path: Path) -> Path:
+    folder = path.parent if path.parent.name else path.parent.resolve()
+    return folder.parent if folder.name.lower() == _ANNOTATIONS else path.parent
+
+
+def _image_folders(path: Path) -> list[Path]:
+    """Where the images may lie. `instances_train2017.json` has those in `train2017` first."""
+    root = _root(path)
+    subsets = [*list_folders(root / "images"), *list_folders(root)]
+    named = [folder for folder in subsets if path.stem.lower().endswith(folder.name.lower())]
+    return [*named, path.parent, root, root / "images", *subsets]
+
+
+def _image_path(folders: Sequence[Path], name: str) -> Path:
     relative = Path(name.replace("\\", "/"))
-    places = (folder / relative, folder / "images" / relative, folder / "images" / relative.name)
+    places = (folder / part for part in (relative, relative.name) for folder in folders)
     if found := next((place for place in places if place.is_file()), None):
         return found
-    raise ValueError(f"{name} is neither beside this file nor in images/")
+    raise ValueError(f"{name} is neither beside this file nor in images/ or a subset's folder")
+
+
+def _masked_classes(path: Path, annotations: Sequence[_Annotation]) -> set[str]:
+    """Those that are mostly crowds. CVAT calls every mask that, though each is one object."""
+    counts = Counter(annotation.name for annotation in annotations)
+    crowds = Counter(annotation.name for annotation in annotations if annotation.is_crowd)
+    masked = {name for name, count in crowds.items() if 2 * count > counts[name]}
+    for name in sorted(masked):
+        log.warning(
+            "%s: %d of %d %s are marked iscrowd, as masks often are; each is taken as one object",
+            *(path, crowds[name], counts[name], name),
+        )
+    return masked
 
 
 def read_coco(path: Path) -> Layout:
@@ -85,32 +133,42 @@ def read_coco(path: Path) -> Layout:
             place = f"{path}:{_line(read_text(path), key, index)}: {key}[{index}]"
             raise InputError(f"{place}: {entry_fault(error)}") from error
 
-    names = {}
+    folders = _image_folders(path)
+    names: dict[Any, str] = {}
     images = {}
     objects = defaultdict(list)
     for index, entry in enumerate(content["categories"]):
         with reading("categories", index):
-            names[entry["id"]] = entry["name"].strip()
+            name = entry["name"].strip()
+            if names.setdefault(entry["id"], name) != name:
+                raise ValueError(
+                    f"{name} has the id {entry['id']}, and so has {names[entry['id']]}"
+                )
     for index, entry in enumerate(content["images"]):
         with reading("images", index):
             if entry["id"] in images:
                 raise ValueError(f"another image has the id {entry['id']}")
             size = (int(entry["width"]), int(entry["height"])) if entry.get("width") else None
-            images[entry["id"]] = (_image_path(path.parent, entry["file_name"]), size)
+            images[entry["id"]] = (_image_path(folders, entry["file_name"]), size)
     for index, entry in enumerate(content["annotations"]):
         with reading("annotations", index):
             for key, known in (("image_id", images), ("category_id", names)):
                 if entry[key] not in known:
                     raise ValueError(f"its {key} {entry[key]!r} is not listed")
-            name = DONT_CARE if entry.get("iscrowd") else names[entry["category_id"]]
-            objects[entry["image_id"]].append((name, _box(entry["bbox"])))
+            is_crowd = _is_crowd(entry.get("iscrowd"))
+            annotation = _Annotation(names[entry["category_id"]], _box(entry["bbox"]), is_crowd)
+            objects[entry["image_id"]].append(annotation)
 
-    calibrations = files_by_stem(path.parent / "calib", [".txt"])
-    depths = files_by_stem(path.parent / "depth_2", [".png"])
+    masked = _masked_classes(path, [each for listed in objects.values() for each in listed])
+    calibrations = files_by_stem(_root(path) / "calib", [".txt"])
+    depths = files_by_stem(_root(path) / "depth_2", [".png"])
     frames = []
     for key, (image, size) in images.items():
-        spelled = [name for name, _ in objects[key]]
-        boxes = [box for _, box in objects[key]]
+        spelled = [
+            DONT_CARE if is_crowd and name not in masked else name
+            for name, _, is_crowd in objects[key]
+        ]
+        boxes = [annotation.box for annotation in objects[key]]
         files = FrameFiles(
             image.stem,
             image,
@@ -122,4 +180,5 @@ def read_coco(path: Path) -> Layout:
             labelled_size=size,
         )
         frames.append(files)
+    check_boxes(frames)
     return Layout(frames, is_sequence=False)

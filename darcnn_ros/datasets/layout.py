@@ -1,15 +1,20 @@
 """A data set's frames: where each one's files lie, and which split it is in."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
+
+import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_lines
-from darcnn_ros.io.images import DEPTH_STEPS_PER_METRE, read_depth
+from darcnn_ros.io.images import DEPTH_STEPS_PER_METRE, read_depth, read_image
 from darcnn_ros.scene.labels import Labels
+
+CHECKED_FRAMES = 8  # Whose pictures are opened, to see that the boxes are theirs.
 
 
 @dataclass(frozen=True)
@@ -71,3 +76,24 @@ def read_split(path: Path) -> list[str]:
     if not stems:
         raise InputError(f"{path}: lists no frames")
     return stems
+
+
+def check_boxes(frames: Sequence[FrameFiles]) -> None:
+    """Refuse labels that are in other units than their pictures' pixels, judging by a sample."""
+    labelled = [frame for frame in frames if frame.labels]
+    boxes = [np.zeros((0, 4))]
+    outside = 0
+    for frame in labelled[:: max(1, len(labelled) // CHECKED_FRAMES)]:
+        with contextlib.suppress(InputError):  # Whoever uses the frame will report it.
+            size = read_image(frame.image).shape[1::-1]
+            boxes.append(frame.read_labels().boxes)
+            centres = boxes[-1].reshape(-1, 2, 2).mean(axis=1)
+            outside += ((centres < 0) | (centres > size)).any(axis=1).sum()
+    sample = np.concatenate(boxes)
+    if len(sample) and np.abs(sample).max() <= 2:
+        raise InputError(f"{labelled[0].labels}: its boxes run from 0 to 1; they must be in pixels")
+    if 3 * outside > len(sample):
+        raise InputError(
+            f"{labelled[0].labels}: {outside} of {len(sample)} boxes looked at lie outside their "
+            "pictures; were those resized after they were labelled?"
+        )

@@ -7,10 +7,12 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.engine import cuda
 from darcnn_ros.engine.cpu import cpu_engine
 from darcnn_ros.engine.model_file import ModelFile
+from darcnn_ros.engine.runtime import onnx_runtime
 from darcnn_ros.engine.tensorrt import load_tensorrt, tensorrt_engine
 from darcnn_ros.errors import EngineError, InputError, first_line
 
 BACKENDS = ("auto", "tensorrt", "cpu")
+OLD_DRIVER = ". A driver before 580 needs pip install 'cuda-bindings<13' tensorrt-cu12"
 
 
 class Engine(Protocol):
@@ -36,6 +38,7 @@ class Backend:
 def choose_backend(wanted: str, gpu: int = 0) -> Backend:
     if wanted not in BACKENDS:
         raise InputError(f"unknown back end '{wanted}'; choose auto, tensorrt or cpu")
+    onnx_runtime()
     if wanted == "cpu":
         return Backend("cpu", "as asked")
     try:
@@ -44,6 +47,8 @@ def choose_backend(wanted: str, gpu: int = 0) -> Backend:
         )
     except (ImportError, OSError, RuntimeError) as error:
         reason = f"TensorRT cannot run here: {first_line(error)}"
+        if "InsufficientDriver" in reason:
+            reason += OLD_DRIVER
         if wanted == "tensorrt":
             raise EngineError(reason) from error
         return Backend("cpu", reason)

@@ -3,12 +3,12 @@
 import os
 
 import cv2
-import onnxruntime as ort
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.engine.cache import CacheEntry
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.precision import to_unsigned
+from darcnn_ros.engine.runtime import onnx_runtime
 from darcnn_ros.engine.specialise import session_options, specialise
 
 _VNNI = (23, 28)  # OpenCV's numbers for AVX512VNNI and AVX_VNNI, which have no names in Python.
@@ -26,7 +26,7 @@ class CpuEngine:
         # Without VNNI, the fast INT8 sums would overflow on x86.
         if not any(map(cv2.checkHardwareSupport, _VNNI)):
             options.add_session_config_entry("session.x64quantprecision", "1")
-        self.session = ort.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.session = onnx_runtime().InferenceSession(graph, options, ["CPUExecutionProvider"])
         self._names = [tensor.name for tensor in self.session.get_inputs()]
 
     def run(self, *inputs: Array) -> list[Array]:
@@ -35,7 +35,7 @@ class CpuEngine:
 
 
 def cpu_engine(model: ModelFile, width: int, height: int, threads: int | None = None) -> CpuEngine:
-    entry = CacheEntry("cpu", model.digest, width, height, ort.__version__)
+    entry = CacheEntry("cpu", model.digest, width, height, onnx_runtime().__version__)
     with entry.turn():
         if (graph := entry.read()) is None:
             graph = to_unsigned(specialise(model, width, height))

@@ -1,5 +1,6 @@
 """Scores a folder of results against a folder of truth."""
 
+import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,9 +21,10 @@ from darcnn_ros.evaluation.obstacles import obstacle_errors, void_counts
 from darcnn_ros.evaluation.overlaps import pair_up
 from darcnn_ros.evaluation.plain_ap import labelled_classes, score_boxes
 from darcnn_ros.evaluation.road_users import TO_OUR_CLASSES, are_road_users, score_road_users
-from darcnn_ros.io.files import files_by_stem, first_with_files
+from darcnn_ros.io.files import UNFINISHED, files_by_stem, first_with_files
 from darcnn_ros.io.images import IMAGE_SUFFIXES, read_depth, read_image
 
+log = logging.getLogger("darcnn")
 Files = dict[str, Path]
 Paired = Sequence[tuple[FrameFiles, Path]]  # Each frame's truth, and its result.
 
@@ -123,6 +125,8 @@ def evaluate(
     classes: Sequence[str] = (),
 ) -> dict[str, Any]:
     """Each kind of figures for which there are both results and truth."""
+    if (results / UNFINISHED).exists():
+        log.warning("%s: the run that wrote this has not finished", results)
     dataset = find_dataset(truth)
     layout, pictured = (dataset, list[str]()) if dataset else _kitti_truth(truth)
     if not (dataset or pictured or any(f.labels for f in layout.frames)) and (

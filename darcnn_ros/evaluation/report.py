@@ -47,6 +47,14 @@ def _print_objects(objects: Mapping[str, Any]) -> None:
             *map(_percent, shares),
         )
     print(ap, others)
+    counts = {name: figures["moderate_labels"] for name, figures in objects["classes"].items()}
+    if few := [name for name, count in counts.items() if 0 < count < SLOTS]:
+        log.warning(
+            "%s: KITTI's AP samples %d recalls, so with fewer labels than that even perfect "
+            "results score far under 100. Score more frames, or use --class",
+            ", ".join(few),
+            SLOTS,
+        )
 
 
 def _print_boxes(boxes: Mapping[str, Any]) -> None:

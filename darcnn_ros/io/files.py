@@ -14,6 +14,14 @@ import yaml
 from darcnn_ros.errors import InputError, first_line
 
 JOB = "job.txt"
+UNFINISHED = "UNFINISHED"
+MAX_TEXT_BYTES = 1 << 30
+
+
+def check_file_size(path: Path, most_bytes: int, kind: str) -> None:
+    """Before it is read. One that is not there is left for the reading to report."""
+    if path.is_file() and path.stat().st_size > most_bytes:
+        raise InputError(f"{path}: too large for {kind} ({most_bytes >> 20} MiB at most)")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -24,6 +32,7 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
+    check_file_size(path, MAX_TEXT_BYTES, "a text file")
     try:
         return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -40,8 +49,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     # OpenCV's "%YAML:1.0" header, which camera tools write, is not YAML.
     text = read_text(path).replace("%YAML:1.0", "", 1)
     try:
-        content = yaml.safe_load(text)
-    except yaml.YAMLError as error:
+        content = next(yaml.safe_load_all(text), None)  # `topic echo` writes one for each message.
+    except (yaml.YAMLError, ValueError) as error:  # The second is for a date that does not exist.
         raise InputError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected YAML keys and values, found none")
@@ -96,6 +105,10 @@ def atomic(path: Path) -> Iterator[Path]:
     try:
         yield partial
         partial.replace(path)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(partial)):
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -109,6 +122,28 @@ def require_new(path: Path) -> None:
     """Refuse an output path that holds anything."""
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path}: already exists; choose another --out or remove it")
+
+
+@contextmanager
+def unfinished_folder(folder: Path) -> Iterator[None]:
+    """Take a new or empty folder, which says that it is unfinished until the block succeeds."""
+    require_new(folder)
+    was_there = folder.exists()
+    folder.mkdir(parents=True, exist_ok=True)
+    marker = folder / UNFINISHED
+    try:
+        with marker.open("x") as file:  # Only one of two runs that start together gets it.
+            file.write("The run that writes this folder is still going, or was stopped early.\n")
+    except FileExistsError as error:
+        raise InputError(f"{folder}: another run is writing there; choose another --out") from error
+    try:
+        yield
+        marker.unlink()
+    finally:
+        if {*folder.iterdir()} <= {marker}:
+            marker.unlink(missing_ok=True)
+            if not was_there:
+                folder.rmdir()
 
 
 def claim_folder(folder: Path, job: str) -> bool:

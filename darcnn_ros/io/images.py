@@ -1,20 +1,25 @@
 """Pictures and depth maps on disk."""
 
 import io
+import re
 import struct
 from collections.abc import Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
+import simplejpeg
 from isal import isal_zlib
 from PIL import Image
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.errors import InputError, naming
-from darcnn_ros.io.files import read_bytes, write_file
+from darcnn_ros.errors import InputError, first_line, naming
+from darcnn_ros.io.files import check_file_size, read_bytes, write_file
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm")
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff", ".ppm", ".pgm", ".pnm")
+MAX_BYTES = 512 << 20
+_EXIF_ORIENTATION = 274
+_JPEG_DAMAGE = re.compile("premature end|bad huffman|bad arithmetic|instead of RST", re.IGNORECASE)
 MAX_SIDE = 8192
 MIN_SIDE = 32
 DEPTH_STEPS_PER_METRE = 256
@@ -27,21 +32,45 @@ def check_size(width: int, height: int) -> None:
         )
 
 
+def to_eight_bits(pixels: Array) -> Array:
+    """Cameras keep 10, 12 or 14 bits in the low end of 16. The brightest pixel tells how many."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.dtype.kind == "f":
+        return np.asarray((np.nan_to_num(pixels).clip(0, 1) * 255).astype(np.uint8))
+    bits = next(bits for bits in (8, 10, 12, 14, 16, 32) if int(pixels.max()) < 1 << bits)
+    return np.asarray((pixels.clip(min=0) >> (bits - 8)).astype(np.uint8))
+
+
+def _whole_jpeg(data: bytes) -> Array | None:
+    """OpenCV would fill in what a corrupt one lacks with grey. None for one that it must decode."""
+    try:
+        return np.asarray(simplejpeg.decode_jpeg(data, "BGR", strict=True))
+    except ValueError as error:
+        if _JPEG_DAMAGE.search(str(error)):
+            raise InputError(f"a damaged image: {first_line(error)}") from error
+        return None  # Webcams' stray bytes between segments, and rare kinds of JPEG.
+
+
 def decode_image(data: bytes, flags: int = cv2.IMREAD_COLOR) -> Array:
-    """Compressed bytes to pixels, upright as EXIF has it."""
+    """Compressed bytes to pixels, upright as EXIF has it. They have 8 bits, unless unchanged."""
     try:
         with Image.open(io.BytesIO(data)) as header:  # Reads the size without decoding.
             check_size(*header.size)
             if header.format == "PNG":
                 header.verify()  # Otherwise libpng prints its own complaint.
+            is_jpeg = header.format in ("JPEG", "MPO")
+            as_stored = is_jpeg and header.getexif().get(_EXIF_ORIENTATION, 1) == 1
     except Image.DecompressionBombError as error:
         raise InputError(f"the image is larger than {MAX_SIDE} pixels a side") from error
     except (OSError, SyntaxError) as error:
         raise InputError("not an image, or a damaged one" if data else "empty") from error
-    image = cv2.imdecode(np.frombuffer(data, np.uint8), flags)
+    image = _whole_jpeg(data) if is_jpeg else None
+    if image is None or not as_stored or flags != cv2.IMREAD_COLOR:
+        image = cv2.imdecode(np.frombuffer(data, np.uint8), flags | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise InputError("a damaged image")
-    return image
+    return image if flags == cv2.IMREAD_UNCHANGED else to_eight_bits(image)
 
 
 def same_proportions(one: Sequence[int], other: Sequence[int]) -> bool:
@@ -51,6 +80,7 @@ def same_proportions(one: Sequence[int], other: Sequence[int]) -> bool:
 
 def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Array:
     """(H, W, 3) uint8 BGR, unless OpenCV's `flags` ask for something else."""
+    check_file_size(path, MAX_BYTES, "an image")
     data = read_bytes(path)
     with naming(path):
         return decode_image(data, flags)

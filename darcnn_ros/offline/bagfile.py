@@ -1,7 +1,8 @@
 """Writes a recording as a ROS 2 bag that Humble and all later releases read."""
 
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from rosbags.interfaces import (
@@ -14,6 +15,7 @@ from rosbags.interfaces import (
 )
 from rosbags.rosbag2 import StoragePlugin, Writer
 
+from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.offline.recording import TF_STATIC, TYPES, Record
 
 
@@ -33,12 +35,22 @@ def _qos(topic: str) -> Qos:
     )
 
 
+@contextmanager
+def _writing(out: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # rosbags writes through one of two SQLite bindings, by its version.
+        if type(error).__module__ not in ("sqlite3", "apsw"):
+            raise
+        raise InputError(f"{out}: could not be written: {first_line(error)}") from error
+
+
 def write_bag(recording: Iterable[tuple[int, list[Record]]], out: Path) -> int:
     """Returns the number of frames. `out` appears only when it is whole, and not for none."""
     out.parent.mkdir(parents=True, exist_ok=True)
     frames = 0
     connections = {}
-    with tempfile.TemporaryDirectory(prefix=".partial", dir=out.parent) as folder:
+    with _writing(out), tempfile.TemporaryDirectory(prefix=".partial", dir=out.parent) as folder:
         partial = Path(folder, out.name)
         # Humble cannot parse version 9's QoS, and has MCAP only as an extra package.
         with Writer(partial, version=8, storage_plugin=StoragePlugin.SQLITE3) as writer:

@@ -18,6 +18,7 @@ from darcnn_ros.errors import InputError
 from darcnn_ros.io.progress import Skipped
 from darcnn_ros.sources import Frame, Source
 
+LAST_STAMP = 2**31 * 10**9
 TYPES = get_typestore(Stores.ROS2_HUMBLE)  # These messages are the same in later releases.
 IMAGE = "/camera/image_raw"
 INFO = "/camera/camera_info"
@@ -134,17 +135,32 @@ def record(path: Path, source: Source, skipped: Skipped) -> Iterator[tuple[int, 
     scans: dict[str, Path | None] = {}
     poses: dict[str, Array] = {}
     layout = find_layout(path)
-    if layout and layout.is_sequence and (calibration := layout.frames[0].calibration):
+    is_odometry = layout and layout.timestamps and layout.timestamps.name == "times.txt"  # No IMU.
+    if (
+        layout
+        and layout.is_sequence
+        and not is_odometry
+        and (calibration := layout.frames[0].calibration)
+    ):
         try:
             links |= _mounting(Calibration(calibration))
             scans = {frame.stem: frame.lidar for frame in layout.frames}
             poses = read_poses(layout)
         except InputError as error:
             skipped.add(InputError(f"{error}; going on with the camera alone"))
+    if poses:  # Autoware's tracker works in map.
+        links["map", "odom"] = np.eye(4)
     for frame in source.frames:
         if isinstance(frame, InputError):
             skipped.add(frame)
             continue
+        if not 0 <= frame.stamp < LAST_STAMP:
+            skipped.add(InputError(f"{path}: ROS's stamps run from 1970 to 2038, and its do not"))
+            continue
+        if frame.camera is None:
+            skipped.note(
+                f"{frame.uncalibrated}, so there is no CameraInfo: metres need --calib or --fov"
+            )
         records = [_transforms(TF_STATIC, frame.stamp, links)] if links else []
         links = {}
         if frame.stem in poses:

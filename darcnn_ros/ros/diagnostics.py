@@ -15,7 +15,6 @@ from darcnn_ros.errors import describe
 
 WARN, ERROR = DiagnosticStatus.WARN, DiagnosticStatus.ERROR
 REPEAT_SECONDS = 10  # Before the log says the same thing again.
-TIMEOUT = 2.0  # Seconds without images, or on one frame, before that is a fault.
 
 
 def log_to(node: Node, log: logging.Logger) -> None:
@@ -43,15 +42,23 @@ class Health:
         self._unpublished: dict[str, tuple[bytes, str]] = {}  # So that a passing fault shows once.
         self._logged: dict[str, tuple[str, float]] = {}
         self._times: dict[str, list[float]] = {}  # Since the last report.
+        self.urgent = False  # An error has come that should not wait for the next report.
+        self._said_error = False
         self._totals: Counter[str] = Counter()
         self._before = (time.monotonic(), self._totals.copy())
 
-    def count(self, event: str) -> None:
+    @property
+    def timeout(self) -> float:
+        """Seconds without images, or on one frame, before that is a fault."""
+        return float(self._node.get_parameter("timeout").value)
+
+    def count(self, event: str, times: int = 1) -> None:
         with self._lock:
-            self._totals[event] += 1
+            self._totals[event] += times
 
     def fault(self, subject: str, level: bytes, text: str) -> None:
         with self._lock:
+            self.urgent |= level == ERROR and subject not in self._faults and not self._said_error
             self._faults[subject] = self._unpublished[subject] = (level, text)
             said, when = self._logged.get(subject, ("", -REPEAT_SECONDS))
             if time.monotonic() - when > (REPEAT_SECONDS if said == text else 1):
@@ -91,6 +98,8 @@ class Health:
             faults = sorted((self._unpublished | self._faults).values(), reverse=True)
             then, before = self._before
             now, totals = (time.monotonic(), self._totals.copy())
+            self.urgent = False
+            self._said_error = any(level == ERROR for level, _ in faults)
             times = self._times
             self._times = {}
             self._unpublished = {}

@@ -13,12 +13,15 @@ from std_msgs.msg import Header
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.calibration import CalibrationFile, is_rectified
-from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr, to_intrinsics
+from darcnn_ros.camera.info_check import InfoCheck
+from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.errors import InputError, naming
-from darcnn_ros.ros.diagnostics import ERROR, TIMEOUT, WARN, Health
+from darcnn_ros.camera.mounting import check_mounting
+from darcnn_ros.errors import CalibrationError, InputError, naming
+from darcnn_ros.ros.diagnostics import ERROR, WARN, Health
 from darcnn_ros.ros.pairing import Pairing
 from darcnn_ros.ros.subscription import Follower
+from darcnn_ros.ros.transforms import Lookup
 
 INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
 
@@ -43,6 +46,7 @@ class Feed:
         self,
         node: Node,
         health: Health,
+        lookup: Lookup,
         calibration: str,
         image_kind: str,
         depth_slop: float | None,
@@ -53,14 +57,19 @@ class Feed:
         if info == node.resolve_topic_name("camera_info", only_expand=True):
             info = info_topic(image)
         self.topic = image
+        self._node = node
         self._health = health
+        self._lookup = lookup
         self._rectified = is_rectified(image) if image_kind == "auto" else image_kind == "rectified"
         self._file = (
             CalibrationFile(Path(calibration).expanduser(), image, rectified=self._rectified)
             if calibration
             else None
         )
-        self._images = Follower(node, image, (Image, CompressedImage), self._on_image)
+        self._images = Follower(
+            node, image, (Image, CompressedImage), self._on_image, self._on_lost
+        )
+        self._check = InfoCheck(rectified=self._rectified)
         self._infos = Follower(node, info, (CameraInfo,), self._on_info)
         self._pairing = (
             None if depth_slop is None else Pairing(node, health, depth_slop, self._offer)
@@ -79,14 +88,14 @@ class Feed:
                 self._infos.follow()
         if self._pairing:
             self._pairing.follow()
-        cause = f"nothing has come on {self.topic} for over {TIMEOUT:g} s"
+        cause = f"nothing has come on {self.topic} for over {self._health.timeout:g} s"
         try:
             self._images.follow()
         except InputError as error:
             cause = str(error)
         self._last_image = self._last_image or time.monotonic()
-        if time.monotonic() - self._last_image > TIMEOUT:
-            self._health.clear("picture", "stamp", "camera", "frame")  # Of frames long gone.
+        if time.monotonic() - self._last_image > self._health.timeout:
+            self._health.clear("picture", "stamp", "camera", "frame", "age")  # Of old frames.
             self._health.fault("input", ERROR, f"No images: {cause}")
         else:
             self._health.clear("input")
@@ -104,15 +113,23 @@ class Feed:
     def _on_info(self, info: CameraInfo) -> None:
         with self._arrival:
             self._recent_infos.appendleft(info)
+            self._check.saw_info(info)
             self._arrival.notify_all()
 
     def _on_image(self, message: Any) -> None:
         self._last_image = time.monotonic()
+        self._check_age(message)
         self._health.count("input")
+        with self._arrival:
+            self._check.saw_image(message.header.frame_id)
         if self._pairing:
             self._pairing.add_image(message)
         else:
             self._offer(message, None, self._last_image)
+
+    def _on_lost(self, count: int) -> None:
+        self._health.count("input", count)
+        self._health.count("dropped", count)
 
     def _offer(self, image: Any, depth: Any, when: float) -> None:
         with self._arrival:
@@ -138,17 +155,42 @@ class Feed:
         camera = depth = None
         if self._pairing:
             depth = self._pairing.decode(arrival.depth, message.header.frame_id, image)
+        not_optical = self._check_mounting(message.header)
         with self._health.watching("camera", "2D boxes only"):
+            if not_optical:
+                raise not_optical
             camera = self._camera(message.header, (image.shape[1], image.shape[0]))
         return DecodedFrame(message.header, image, camera, depth)
+
+    def _check_mounting(self, header: Header) -> CalibrationError | None:
+        """Raises if TF shows the camera turned. Returns the fault of a non-optical frame."""
+        try:
+            to_base = self._lookup(self._node.get_parameter("base_frame").value, header)
+        except InputError:  # A camera with no TF is ordinary.
+            return None
+        try:
+            check_mounting(to_base, header.frame_id)
+        except CalibrationError as error:
+            return error
+        return None
+
+    def _check_age(self, message: Any) -> None:
+        most = self._node.get_parameter("max_age").value
+        age = (self._node.get_clock().now().nanoseconds - stamp_ns(message)) / 1e9
+        if most and stamp_ns(message) and abs(age) > most:
+            cause = f"its stamps are {abs(age):.3g} s {'old' if age > 0 else 'in the future'}"
+            advice = "check the camera's clock, or for a replay set use_sim_time"
+            self._health.fault("age", WARN, f"{self.topic}: {cause}; {advice}")
+        else:
+            self._health.clear("age")
 
     def _must_change(self, what: str, value: object) -> None:
         before, since = self._unchanged.get(what, (None, 0))
         if value != before:
             self._unchanged[what] = (value, time.monotonic())
             self._health.clear(what)
-        elif time.monotonic() - since > TIMEOUT:
-            cause = f"its {what} has not changed for over {TIMEOUT:g} s"
+        elif time.monotonic() - since > self._health.timeout:
+            cause = f"its {what} has not changed for over {self._health.timeout:g} s"
             self._health.fault(what, WARN, f"{self.topic}: the camera seems frozen: {cause}")
 
     def _camera(self, header: Header, size: tuple[int, int]) -> Camera:
@@ -165,4 +207,4 @@ class Feed:
             info = self._arrival.wait_for(its_own, wait) or next(iter(self._recent_infos), None)
             if info is None:
                 raise InputError("no CameraInfo has come")
-            return to_intrinsics(info).camera(size, rectified=self._rectified)
+            return self._check.camera(info, header.frame_id, size)

@@ -5,6 +5,7 @@ import logging
 import os
 import sys
 import threading
+from contextlib import ExitStack
 from typing import Any
 
 from lifecycle_msgs.srv import ChangeState
@@ -39,7 +40,7 @@ class Detector(LifecycleNode):
         self._lookup = lookup or tf_lookup(self)
         self._refuse_impossible_transitions()
         steady = Clock(clock_type=ClockType.STEADY_TIME)  # Simulated time may never start.
-        self.create_timer(0.1, lambda: self._pipeline and self._pipeline.check(), clock=steady)
+        self.create_timer(0.1, self._check, clock=steady)
         self.create_timer(1.0, self._report, clock=steady)
         if self.get_parameter("autostart").value:
             if self.trigger_configure() != SUCCESS:
@@ -67,7 +68,9 @@ class Detector(LifecycleNode):
             options = {name: given[name] for name in ("model", "backend", "mask", "threads", "gpu")}
             perceiver = Perceiver(**options)
             slop = given["depth_slop"] if perceiver.model.needs_depth else None
-            feed = Feed(self, self._health, given["calibration"], given["image_kind"], slop)
+            feed = Feed(
+                self, self._health, self._lookup, given["calibration"], given["image_kind"], slop
+            )
         except Exception as error:  # rclpy would swallow it without a word.
             self._failure = describe(error)
             return FAILURE
@@ -87,6 +90,8 @@ class Detector(LifecycleNode):
         if perceiver.backend.name == "cpu" and self.get_parameter("backend").value != "cpu":
             cause = f"{perceiver.backend.reason}. Set backend to cpu if that is meant"
             self._health.fault("back end", WARN, f"Fell back to the CPU: {cause}")
+        if lines := parameters.misspelt(self):
+            self._health.fault("parameters", WARN, " ".join(lines))
         self._pipeline = Pipeline(*self._parts, self._health, score)
         self.get_logger().info(f"Waiting for images on {feed.topic}")
         return SUCCESS
@@ -110,6 +115,12 @@ class Detector(LifecycleNode):
         self.on_cleanup()
         super().destroy_node()
 
+    def _check(self) -> None:
+        if self._pipeline:
+            self._pipeline.check()
+        if self._health.urgent and self._pipeline:
+            self._report()
+
     def _report(self) -> None:
         state = self._state_machine.current_state[1]
         facts = {"state": state, "image topic": self.resolve_topic_name("image")}
@@ -127,8 +138,9 @@ class Detector(LifecycleNode):
 
 def main() -> None:
     reuse_freed_memory()
-    with ros_running() as stop:
+    with ExitStack() as running:
         try:
+            stop = running.enter_context(ros_running())
             node = Detector()
         except (InputError, ParameterException) as error:
             sys.exit(f"darcnn: {error}")

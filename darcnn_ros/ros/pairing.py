@@ -12,7 +12,7 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.camera.depth_input import check_depth
 from darcnn_ros.camera.messages import stamp_ns, to_metres
 from darcnn_ros.errors import InputError, naming
-from darcnn_ros.ros.diagnostics import ERROR, TIMEOUT, WARN, Health
+from darcnn_ros.ros.diagnostics import ERROR, WARN, Health
 from darcnn_ros.ros.subscription import Follower
 
 WAITING = 15  # Of each kind. Half a second at 30 Hz, which stereo or another detector may take.
@@ -36,8 +36,8 @@ class Pairing:
 
     def follow(self) -> None:
         now = time.monotonic()
-        cause = f"nothing has come on {self.topic} for over {TIMEOUT:g} s"
-        if self._images and self._depths and now - self._last_depth < TIMEOUT:
+        cause = f"nothing has come on {self.topic} for over {self._health.timeout:g} s"
+        if self._images and self._depths and now - self._last_depth < self._health.timeout:
             late = (stamp_ns(self._images[-1]) - stamp_ns(self._depths[-1])) / 1e9
             cause = (
                 f"no stamp on {self.topic} is within depth_slop ({self._slop:g} s) of an image's; "
@@ -47,7 +47,7 @@ class Pairing:
             self._follower.follow()
         except InputError as error:
             cause = str(error)
-        if self._unpaired_since and self._last_image - self._unpaired_since > TIMEOUT:
+        if self._unpaired_since and self._last_image - self._unpaired_since > self._health.timeout:
             self._health.fault("depth", ERROR, f"No depth, which this model needs: {cause}")
         else:
             self._health.clear("depth")

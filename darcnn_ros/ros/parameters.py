@@ -1,5 +1,6 @@
 """The node's parameters. config/detector.yaml lists the same ones for users."""
 
+import difflib
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -68,7 +69,21 @@ PARAMETERS = {
         (0.0, 1.0),
     ),
     "base_frame": Setting("base_link", "The frame of ~/objects"),
-    "odom_frame": Setting("odom", "The frame that is fixed to the ground; empty for none"),
+    "odom_frame": Setting(
+        "auto", "The frame that is fixed to the ground; auto for odom or else map; empty for none"
+    ),
+    "timeout": Setting(
+        2.0,
+        "Seconds with no image, or on one frame, before that is a fault",
+        (0.1, 3600.0),
+        live=True,
+    ),
+    "max_age": Setting(
+        1.0, "Seconds that a stamp may be off the node's clock; 0 for any", (0.0, 1e9), live=True
+    ),
+    "tf_timeout": Setting(
+        0.02, "Seconds to wait for odometry to reach an image's stamp", (0.0, 1.0), live=True
+    ),
     "points.spacing": Setting(
         0.005, "Radians between the points of ~/points", (0.0, 0.1), live=True
     ),
@@ -92,6 +107,18 @@ def declare(node: Node, configured: Callable[[], bool]) -> None:
     node.add_on_set_parameters_callback(validate)
     for name, setting in PARAMETERS.items():
         node.declare_parameter(name, setting.default, setting.descriptor())
+
+
+def misspelt(node: Node) -> list[str]:
+    """A line for each name that was given, is none of ours, and is close to one."""
+    # rclpy drops such names without a word, and has no public list of them.
+    unknown = [name for name in node._parameter_overrides if not node.has_parameter(name)]
+    guesses = {name: difflib.get_close_matches(name, PARAMETERS, 1) for name in unknown}
+    return [
+        f"There is no parameter {name}; is {close[0]} meant?"
+        for name, close in guesses.items()
+        if close
+    ]
 
 
 def current(node: Node) -> dict[str, Any]:

@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from darcnn_ros.errors import naming
 from darcnn_ros.perceiver import Perceiver, uncalibrated
-from darcnn_ros.ros.diagnostics import ERROR, TIMEOUT, WARN, Health
+from darcnn_ros.ros.diagnostics import ERROR, WARN, Health
 from darcnn_ros.ros.feed import Arrival, DecodedFrame, Feed
 from darcnn_ros.ros.publishers import Outputs
 from darcnn_ros.scene.types import Scene
 
 THREAD = "darcnn-perceive"
 _BUILDING = (WARN, "An engine is being built. That happens once, and takes minutes on a Jetson")
-_HUNG = (ERROR, f"One frame has taken over {TIMEOUT:g} s")
 
 
 class Pipeline:
@@ -42,13 +42,13 @@ class Pipeline:
         with self._sending:
             self._running = False
         self._feed.stop()
-        self._worker.join(TIMEOUT)
+        self._worker.join(self._health.timeout)
 
     def check(self) -> None:
         """Call this often, from the executor."""
         self._feed.follow()
         busy = self._busy
-        if busy and time.monotonic() - busy[1] > TIMEOUT:
+        if busy and time.monotonic() - busy[1] > self._health.timeout:
             self._health.fault("busy", *busy[0])
         else:
             self._health.clear("busy")
@@ -73,12 +73,14 @@ class Pipeline:
         converted = time.monotonic()
         self._busy = (_BUILDING, converted)
         self._perceiver.prepare(frame.camera or uncalibrated(frame.image))
-        if time.monotonic() - converted > TIMEOUT:
+        if time.monotonic() - converted > self._health.timeout:
             self._health.count("dropped")
             return None
-        self._busy = (_HUNG, time.monotonic())
+        hung = (ERROR, f"One frame has taken over {self._health.timeout:g} s")
+        self._busy = (hung, time.monotonic())
         self._perceiver.score = self._score()
-        scene = self._perceiver.perceive(frame.image, frame.camera, depth=frame.depth)
+        with naming(self._feed.topic):
+            scene = self._perceiver.perceive(frame.image, frame.camera, depth=frame.depth)
         self._health.time({"convert": 1000 * (converted - began), **self._perceiver.stage_ms})
         return frame, scene
 

@@ -4,19 +4,21 @@ import importlib
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rclpy.duration import Duration
+from rclpy.exceptions import InvalidTopicNameException
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 from rclpy.time import Time
+from rclpy.validate_topic_name import validate_topic_name
 from rosgraph_msgs.msg import Clock
 
 from darcnn_ros.camera.messages import info_topic
-from darcnn_ros.errors import InputError
+from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.io.progress import Skipped
 from darcnn_ros.offline.recording import IMAGE, INFO, TF_STATIC, Record, record
 from darcnn_ros.ros.process import ros_running
@@ -25,21 +27,18 @@ from darcnn_ros.sources.frame import USUAL_RATE
 
 log = logging.getLogger("darcnn")
 DISCOVERY_SECONDS = 0.5  # For subscribers to find new publishers before the first frame.
+FIRST_REAL_STAMP = 10**15  # Nanoseconds: January 1970. Earlier ones were made up, or simulated.
 LONGEST_PAUSE = 2.0  # Seconds. A longer gap between stamps is cut to this.
 
 
-def _after(source: Source, previous: int | None) -> Source:
-    """`source` with its stamps moved to follow `previous`, since TF drops data from the past."""
+def _starting_at(source: Source, start: Callable[[int], int]) -> Source:
+    """`source` with its stamps moved, so that the first is what `start` makes of it."""
 
     def frames() -> Iterator[Frame | InputError]:
         shift = None
         for frame in source.frames:
-            if isinstance(frame, Frame) and previous is not None:
-                shift = (
-                    previous + round(1e9 / (source.rate or USUAL_RATE)) - frame.stamp
-                    if shift is None
-                    else shift
-                )
+            if isinstance(frame, Frame):
+                shift = start(frame.stamp) - frame.stamp if shift is None else shift
                 frame = replace(frame, stamp=frame.stamp + shift)
             yield frame
 
@@ -50,6 +49,11 @@ class _Player(Node):
     def __init__(self, names: dict[str, str], clock: bool) -> None:
         super().__init__("darcnn_player")
         self._names = names
+        for name in names.values():
+            try:
+                validate_topic_name(name)
+            except InvalidTopicNameException as error:
+                raise InputError(f"'{name}' is no ROS topic: {first_line(error)}") from error
         self._by_topic: dict[str, Any] = {}
         self._clock_out = self.create_publisher(Clock, "/clock", 10) if clock else None
 
@@ -107,12 +111,17 @@ def play(
     due = 0.0
     with ros_running() as stop:
         player = _Player({IMAGE: image, INFO: camera_info or info_topic(image)}, clock)
+
+        def start(stamp: int) -> int:
+            if previous is not None:  # A loop goes on in time, since TF drops data from the past.
+                return previous + round(1e9 / (source.rate or USUAL_RATE))
+            return time.time_ns() if stamp < FIRST_REAL_STAMP and not clock else stamp
+
+        first = next(record(path, open_source(path, options), Skipped(quiet=True)), None)
+        player.announce(first[1] if first else [], stop, wait=wait and first is not None)
         while not stop.is_set():
-            for stamp, records in record(
-                path, _after(open_source(path, options), previous), skipped
-            ):
-                if previous is None:
-                    player.announce(records, stop, wait=wait)
+            source = open_source(path, options)
+            for stamp, records in record(path, _starting_at(source, start), skipped):
                 pause = min(max(0, stamp - (previous or stamp)) / 1e9, LONGEST_PAUSE) / rate
                 due = max(due + pause, time.monotonic())
                 previous = stamp

@@ -8,6 +8,8 @@ from contextlib import contextmanager
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
+from darcnn_ros.errors import InputError, first_line
+
 
 @contextmanager
 def ros_running() -> Iterator[threading.Event]:
@@ -23,7 +25,10 @@ def ros_running() -> Iterator[threading.Event]:
 
     for ending in endings:
         signal.signal(ending, on_signal)
-    rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    try:
+        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:  # As for a params file that it cannot parse.
+        raise InputError(f"ROS cannot start with these arguments: {first_line(error)}") from error
     try:
         yield stop
     finally:

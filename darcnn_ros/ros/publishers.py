@@ -4,6 +4,7 @@ import importlib.util
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from rclpy.node import Node
 from rclpy.publisher import PublisherEventCallbacks
 from sensor_msgs.msg import CameraInfo, Image, MultiDOFJointState, PointCloud2
@@ -12,6 +13,7 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.info_check import stereo_offset
 from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError
@@ -58,7 +60,7 @@ class Outputs:
             for name, kind in kinds.items()
         }
         self._tracker = Tracker()
-        self._had_pose = False
+        self._ground_frame = ""  # The one in which poses were first found. It is then kept.
         self.velocities = RELATIVE  # What they are measured against, in words.
 
     def close(self) -> None:
@@ -75,22 +77,26 @@ class Outputs:
 
     def _pose(self, header: Header) -> Array | None:
         """A camera with no odometry is ordinary; losing it is a fault."""
-        if not (odom := self._setting("odom_frame")):
-            return None
-        try:
-            pose = self._lookup(odom, header)
-        except InputError as error:
-            self.velocities = f"{RELATIVE} ({error})"
-            if self._had_pose:
-                self._health.fault("pose", WARN, f"{error}; velocities are {RELATIVE}")
-            return None
-        self.velocities = f"over the ground ({odom})"
-        self._had_pose = True
-        self._health.clear("pose")
-        return pose
+        wanted = self._setting("odom_frame")
+        frames = [self._ground_frame or wanted]
+        cause = ""
+        for frame in ("odom", "map") if frames == ["auto"] else filter(None, frames):
+            try:
+                pose = self._lookup(frame, header)
+            except InputError as error:
+                cause = cause or str(error)
+                continue
+            self.velocities = f"over the ground ({frame})"
+            self._ground_frame = frame
+            self._health.clear("pose")
+            return pose
+        self.velocities = f"{RELATIVE} ({cause})" if cause else RELATIVE
+        if self._ground_frame:
+            self._health.fault("pose", WARN, f"{cause}; velocities are {RELATIVE}")
+        return None
 
     def _tracks(self, scene: Scene, header: Header, pose: Array | None) -> MultiDOFJointState:
-        frame = header.frame_id if pose is None else self._setting("odom_frame")
+        frame = header.frame_id if pose is None else self._ground_frame
         return messages.tracks(scene, Header(stamp=header.stamp, frame_id=frame), pose)
 
     def _objects(self, scene: Scene, header: Header) -> Any:
@@ -99,27 +105,38 @@ class Outputs:
         base = self._setting("base_frame")
         return objects(scene, Header(stamp=header.stamp, frame_id=base), self._lookup(base, header))
 
+    def _points(self, frame: DecodedFrame, depth: Array, shift: Array) -> PointCloud2:
+        assert frame.camera is not None
+        thinning = (self._setting("points.spacing"), self._setting("points.max_range"))
+        points = point_cloud(frame.image, depth, frame.camera, *thinning)
+        if shift.any():
+            points["xyz"] += shift
+        return messages.cloud(points, frame.header)
+
     def publish(self, untracked: Scene, frame: DecodedFrame) -> None:
         """What is not known stays silent: an empty array would mean a free road."""
         header, image, camera, _ = frame
         pose = self._pose(header) if camera else None
         scene = self._tracker.update(untracked, stamp_ns(frame), camera, pose)
+        if self._tracker.fault:
+            self._health.fault("order", WARN, self._tracker.fault.capitalize())
+        else:
+            self._health.clear("order")
+        # A right stereo camera's messages are in its partner's frame.
+        shift = -stereo_offset(camera, header.frame_id) if camera else np.zeros(3)
+        in_frame = scene.shifted(shift) if shift.any() else scene
         if self._detects:
             self._send("detections", lambda: messages.detections_2d(scene, header))
         if camera is not None and self._in_3d:
-            self._send("detections_3d", lambda: messages.detections_3d(scene, header))
-            self._send("tracks", lambda: self._tracks(scene, header, pose))
+            self._send("detections_3d", lambda: messages.detections_3d(in_frame, header))
+            self._send("tracks", lambda: self._tracks(in_frame, header, pose))
             with self._health.watching("objects", "~/objects is not published"):
-                self._send("objects", lambda: self._objects(scene, header))
+                self._send("objects", lambda: self._objects(in_frame, header))
         if camera is not None and (depth := scene.depth) is not None:
             self._send("depth/camera_info", lambda: messages.camera_info(camera, header))
             self._send("depth/image", lambda: messages.image(depth, header))
-            thinning = (self._setting("points.spacing"), self._setting("points.max_range"))
-            self._send(
-                "points",
-                lambda: messages.cloud(point_cloud(image, depth, camera, *thinning), header),
-            )
-        self._send("markers", lambda: markers(scene, header))
+            self._send("points", lambda: self._points(frame, depth, shift))
+        self._send("markers", lambda: markers(in_frame, header))
         self._send("overlay", lambda: messages.image(draw_boxes(image, scene, camera), header))
         if stamp := stamp_ns(frame):
             self._health.time({"age": (self._node.get_clock().now().nanoseconds - stamp) / 1e6})

@@ -16,7 +16,6 @@ from darcnn_ros.errors import InputError, first_line
 
 # Gives the (4, 4) from a header's frame to the named one at its stamp, or raises InputError.
 Lookup = Callable[[str, Header], Array]
-LAG = 0.02  # Seconds to wait for odometry that has not yet reached the image's stamp.
 
 
 def _no_tf(target: str, header: Header) -> Array:
@@ -32,14 +31,14 @@ def tf_lookup(node: Node) -> Lookup:
     latest = 0
 
     def find(target: str, source: str, stamp: Time) -> Any:
-        deadline = time.monotonic() + LAG
+        deadline = time.monotonic() + node.get_parameter("tf_timeout").value
         while True:  # The buffer's own timeout would also wait for frames that do not exist.
             try:
                 return listener.buffer.lookup_transform(target, source, stamp)
             except tf2_ros.ExtrapolationException:
                 if time.monotonic() > deadline:
                     raise
-                time.sleep(LAG / 10)
+                time.sleep(0.002)
 
     def lookup(target: str, header: Header) -> Array:
         nonlocal latest
@@ -48,7 +47,7 @@ def tf_lookup(node: Node) -> Lookup:
             listener.buffer.clear()
         latest = stamp.nanoseconds
         try:
-            found = find(target, header.frame_id, stamp)
+            found = find(target.lstrip("/"), header.frame_id.lstrip("/"), stamp)  # As tf2 needs.
         except tf2_ros.TransformException as error:
             raise InputError(
                 f"no transform from '{header.frame_id}' to '{target}': {first_line(error)}"

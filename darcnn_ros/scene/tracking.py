@@ -11,6 +11,7 @@ affinity: how well a detection continues a track, from their overlap and their d
 """
 
 import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -19,11 +20,15 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
+from darcnn_ros.errors import InputError
 from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.scene.types import Detection, Scene, Track, covariances
 
 KEEP_UNSEEN = 0.8  # Seconds that an unseen object keeps its id.
 LONGEST_GAP = 2.0  # Seconds between frames. After more, nothing is where it was.
+LOOP_FRAMES = 2  # Time that goes back again within so many frames has not looped.
+SHORTEST_STEP = 250_000  # Nanoseconds. Seconds, milliseconds and microseconds all step by less,
+LARGEST_OTHER_UNIT = 10**16  # and stay under this.
 USUAL_STEP = 0.1  # Seconds between frames whose stamps are the same.
 # A track is confirmed once its scores, each less the cost of a sighting, add up to this.
 CONFIRMING, SIGHTING_COST = 0.6, 0.45
@@ -224,9 +229,28 @@ class Tracker:
     def __init__(self) -> None:
         ids = itertools.count(1)
         self._kinds = {metric: _Tracks(ids, metric=metric) for metric in (True, False)}
+        self.fault = ""  # What is wrong with the stamps, if anything.
+        self._frames = 0
+        self._went_back: int | None = None  # The frame at which time last did.
         self._stamp = 0
         self._size: tuple[int, int] | None = None
         self._pose: Array | None = None
+
+    def _seconds_to(self, stamp: int) -> float:
+        """Time that goes back once has looped. If it keeps doing so, it is no clock: 0 passes."""
+        step = stamp - self._stamp
+        self._frames += 1
+        if self._frames == 2 and 0 < step < SHORTEST_STEP and stamp < LARGEST_OTHER_UNIT:
+            raise InputError(f"stamps are in nanoseconds, but two frames are {step:g} apart")
+        recently = self._went_back is not None and self._frames - self._went_back <= LOOP_FRAMES
+        if step < 0:
+            self._went_back = self._frames
+        if step < 0 and recently and not self.fault:
+            self.fault = "the images' stamps run backwards, so there are no velocities"
+            logging.getLogger("darcnn").warning("%s", self.fault.capitalize())
+        elif not recently:
+            self.fault = ""
+        return 0 if self.fault else step / 1e9
 
     def update(
         self, scene: Scene, stamp: int, camera: Camera | None = None, pose: Array | None = None
@@ -236,7 +260,7 @@ class Tracker:
         `pose` is the (4, 4) from the optical frame to any that is fixed to the ground. Without
         it, velocities are relative to the camera. When time goes back, all tracks start anew.
         """
-        seconds = (stamp - self._stamp) / 1e9
+        seconds = self._seconds_to(stamp)
         size = camera.size if camera else None
         motion = None
         if pose is not None and self._pose is not None:

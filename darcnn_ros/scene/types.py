@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -135,3 +135,16 @@ class Scene:
     def with_3d_boxes(self) -> list[tuple[Detection, Box3D]]:
         """The detections that have a 3D box, each beside it."""
         return [(detection, detection.box3d) for detection in self.detections if detection.box3d]
+
+    def shifted(self, shift: Array) -> "Scene":
+        """With (3,) metres added to each object's and track's centre."""
+
+        def moved(part: Any) -> Any:
+            if part is None or part.center is None:
+                return part
+            return replace(part, center=tuple((part.center + shift).tolist()))
+
+        detections = (
+            replace(d, box3d=moved(d.box3d), track=moved(d.track)) for d in self.detections
+        )
+        return replace(self, detections=tuple(detections))

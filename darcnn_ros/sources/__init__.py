@@ -19,8 +19,8 @@ def open_source(path: Path, options: SourceOptions | None = None) -> Source:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
     is_bag = suffix in BAG_SUFFIXES or bool(list_files(path, (".mcap", ".db3", ".zstd")))
-    if options.topic and not is_bag:
-        raise InputError(f"{path}: not a bag, so --topic does not apply")
+    if (options.topic or options.info_topic) and not is_bag:
+        raise InputError(f"{path}: not a bag, so --topic and --info-topic do not apply")
     if not is_bag and (suffix is None or suffix in IMAGE_SUFFIXES):
         return open_images(path, options)
     if options.split:

@@ -1,128 +1,118 @@
-"""ROS 1 and ROS 2 bags, read with no ROS installed."""
+"""One camera of a bag, with its CameraInfo."""
 
-import itertools
+import contextlib
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
-
-from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr, to_intrinsics
-from darcnn_ros.errors import InputError, first_line, naming
+from darcnn_ros.camera.info_check import InfoCheck, stereo_offset
+from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr
+from darcnn_ros.errors import InputError, naming
+from darcnn_ros.sources.bag_reader import Bag, Message, rooted
 from darcnn_ros.sources.frame import USUAL_RATE, Cameras, Frame, Source, SourceOptions
 
 IMAGE_TYPES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 INFO_TYPE = "sensor_msgs/msg/CameraInfo"
 
 
-def _rooted(topic: str) -> str:
-    return "/" + topic.lstrip("/")
-
-
-class _Bag:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._ros1 = path.is_file() and path.suffix.lower() == ".bag"
-        self._types = get_typestore(Stores.ROS1_NOETIC if self._ros1 else Stores.ROS2_HUMBLE)
-        with self._open() as reader:
-            self._connections = list(reader.connections)
-            self.seconds = reader.duration / 1e9
-
-    @contextmanager
-    def _open(self) -> Iterator[Any]:
-        try:
-            with (rosbag1.Reader if self._ros1 else rosbag2.Reader)(self.path) as reader:
-                yield reader
-        except Exception as error:  # Each storage and compression library has its own.
-            raise InputError(
-                f"{self.path}: not a bag, or a damaged one: {first_line(error)}"
-            ) from error
-
-    def counts(self, *types: str) -> dict[str, int]:
-        """How many messages each topic of these types has, if any."""
-        counts: dict[str, int] = {}
-        for connection in self._connections:
-            if connection.msgtype in types and connection.msgcount:
-                topic = _rooted(connection.topic)
-                counts[topic] = counts.get(topic, 0) + connection.msgcount
-        return counts
-
-    def messages(self, *topics: str) -> Iterator[tuple[str, int, bytes]]:
-        """Type, time of recording and content, in order of time."""
-        with self._open() as reader:
-            wanted = [
-                connection
-                for connection in reader.connections
-                if _rooted(connection.topic) in topics
-            ]
-            for connection, recorded, content in reader.messages(wanted):
-                yield connection.msgtype, recorded, content
-
-    def decode(self, kind: str, content: bytes) -> Any:
-        try:
-            return (self._types.deserialize_ros1 if self._ros1 else self._types.deserialize_cdr)(
-                content, kind
-            )
-        except Exception as error:  # The decoder is generated code, which fails in many ways.
-            raise InputError(f"a damaged {kind} message") from error
-
-
-def _image_topic(bag: _Bag, wanted: str | None) -> str:
+def _image_topic(bag: Bag, wanted: str | None) -> str:
     topics = sorted(bag.counts(*IMAGE_TYPES))
     if not topics:
-        raise InputError(f"{bag.path}: this bag has no Image or CompressedImage messages")
-    if wanted and _rooted(wanted) in topics:
-        return _rooted(wanted)
-    if not wanted and len(topics) == 1:
-        return topics[0]
+        raise InputError(
+            f"{bag.path}: this bag has no Image or CompressedImage messages of ROS's; "
+            f"it has {', '.join(bag.kinds[:6]) or 'none at all'}"
+        )
+    if wanted and rooted(wanted) in topics:
+        return rooted(wanted)
+    pictures = [topic for topic in topics if "depth" not in topic.lower()] or topics
+    if not wanted and len(pictures) == 1:
+        return pictures[0]
     cause = f"no images on {wanted}" if wanted else "several image topics"
     raise InputError(f"{bag.path}: {cause}; choose with --topic: {', '.join(topics)}")
 
 
-def open_bag(path: Path, options: SourceOptions) -> Source:
-    bag = _Bag(path)
-    topic = _image_topic(bag, options.topic)
-    images = bag.counts(*IMAGE_TYPES)
+def _info_topic(bag: Bag, images: str, wanted: str | None) -> str:
+    """The one that is named, else the one beside the images, else one that is plainly theirs."""
     infos = bag.counts(INFO_TYPE)
-    beside = info_topic(topic)
-    if beside not in infos and len(infos) == len(images) == 1:
-        (beside,) = infos  # One camera, one calibration.
-    cameras = Cameras(options, f"{path}: no CameraInfo on {beside}", topic)
-    use_info = beside in infos and not cameras.given
+    if wanted:
+        if rooted(wanted) not in infos:
+            others = ", ".join(sorted(infos)) or "none"
+            raise InputError(f"{bag.path}: no CameraInfo on {wanted}; the bag has {others}")
+        return rooted(wanted)
+    beside = info_topic(images)
+    likely = [beside, beside.replace("/image/camera_info", "/info/camera_info")]  # RealSense's.
+    if len(infos) == len(bag.counts(*IMAGE_TYPES)) == 1:
+        (only,) = infos
+        folder, own_folder = (name.rpartition("/")[0] + "/" for name in (only, beside))
+        likely += [only] * (folder.startswith(own_folder) or own_folder.startswith(folder))
+    return next((topic for topic in likely if topic in infos), beside)
 
-    def frame(index: int, message: Any, recorded: int, info: bytes | None) -> Frame:
-        stem = f"{index:06d}"
-        stamp = stamp_ns(message) or recorded
-        image = to_bgr(message)
-        if info is None:
-            return cameras.frame(stem, stamp, image)
+
+class _BagCamera:
+    def __init__(self, bag: Bag, options: SourceOptions) -> None:
+        self._bag = bag
+        self.topic = _image_topic(bag, options.topic)
+        self.count = bag.counts(*IMAGE_TYPES)[self.topic]
+        self._info_topic = _info_topic(bag, self.topic, options.info_topic)
+        infos = sorted(bag.counts(INFO_TYPE))
+        advice = f" (--info-topic takes another: {', '.join(infos)})" if infos else ""
+        missing = f"{bag.path}: no CameraInfo on {self._info_topic}{advice}"
+        self._cameras = Cameras(options, missing, self.topic)
+        self._uses_info = self._info_topic in infos and not self._cameras.given
+        self._check = InfoCheck(rectified=options.is_rectified(self.topic))
+        self._info: Any = None  # The latest, or why it could not be read.
+
+    def _take_info(self, message: Message) -> None:
         try:
-            size = (image.shape[1], image.shape[0])
-            intrinsics = to_intrinsics(bag.decode(INFO_TYPE, info))
-            return Frame(
-                stem, stamp, image, intrinsics.camera(size, rectified=options.is_rectified(topic))
-            )
+            self._info = self._bag.decode(message)
+            self._check.saw_info(self._info)
         except InputError as error:
-            return Frame(stem, stamp, image, None, uncalibrated=f"{path}: {beside}: {error}")
+            self._info = str(error)
 
-    def frames() -> Iterator[Frame | InputError]:
-        # The first CameraInfo may have been recorded after the first image.
-        info = next(bag.messages(beside))[2] if use_info else None
-        numbers = itertools.count()
-        for kind, recorded, content in bag.messages(topic, *[beside] * use_info):
-            if kind == INFO_TYPE:
-                info = content
-                continue
-            index = next(numbers)
-            try:
-                with naming(f"{path}: {topic}, image {index}"):
-                    read = frame(index, bag.decode(kind, content), recorded, info)
-                yield read
-            except InputError as error:
-                yield error
+    def _frame(self, index: int, message: Message) -> Frame:
+        content = self._bag.decode(message)
+        stem, frame_id = f"{index:06d}", content.header.frame_id
+        stamp = stamp_ns(content) or message.recorded
+        image = to_bgr(content)
+        self._check.saw_image(frame_id)
+        if self._info is None:
+            return self._cameras.frame(stem, stamp, image)
+        try:
+            if isinstance(self._info, str):
+                raise InputError(self._info)
+            camera = self._check.camera(self._info, frame_id, (image.shape[1], image.shape[0]))
+            return Frame(stem, stamp, image, camera, stereo_offset(camera, frame_id))
+        except InputError as error:
+            cause = f"{self._bag.path}: {self._info_topic}: {error}"
+            return Frame(stem, stamp, image, None, uncalibrated=cause)
 
-    count = images[topic]
-    rate = (count - 1) / bag.seconds if count > 1 and bag.seconds > 0 else USUAL_RATE
-    return Source(frames(), count, min(max(rate, 1), 120), path.resolve().stem)
+    def frames(self) -> Iterator[Frame | InputError]:
+        if self._uses_info:  # The first CameraInfo may have been recorded after the first image.
+            with contextlib.suppress(InputError, StopIteration):
+                self._take_info(next(self._bag.messages(self._info_topic)))
+        index = 0
+        try:
+            for message in self._bag.messages(self.topic, *[self._info_topic] * self._uses_info):
+                if message.kind == INFO_TYPE:
+                    self._take_info(message)
+                    continue
+                try:
+                    with naming(f"{self._bag.path}: {self.topic}, image {index}"):
+                        frame = self._frame(index, message)
+                    yield frame
+                except InputError as error:
+                    yield error
+                index += 1
+        except InputError as error:
+            yield InputError(f"{error}; it ends after {index} images")
+        else:
+            if index < self.count:
+                cause = f"cut short: it states {self.count} images on {self.topic}, and has {index}"
+                yield InputError(f"{self._bag.path}: {cause}")
+
+
+def open_bag(path: Path, options: SourceOptions) -> Source:
+    bag = Bag(path)
+    camera = _BagCamera(bag, options)
+    rate = (camera.count - 1) / bag.seconds if camera.count > 1 and bag.seconds > 0 else USUAL_RATE
+    return Source(camera.frames(), camera.count, min(max(rate, 1), 120), path.resolve().stem)

@@ -81,7 +81,9 @@ def open_images(path: Path, options: SourceOptions) -> Source:
     }
     if options.split:
         chosen = {files.stem: chosen[files.stem] for files in layout.choose(options.split)}
-    cameras = Cameras(options, f"{path}: no calibration found")
+    folder = layout.frames[0].image.absolute().parent
+    named = folder.parent if folder.name == "data" else folder
+    cameras = Cameras(options, f"{path}: no calibration found", named.name)
     # Where some frames have a calibration, one that lacks it has lost it.
     example = next((files.calibration for files in layout.frames if files.calibration), None)
     poses = _camera_poses(layout) if layout.poses else {}
@@ -91,7 +93,7 @@ def open_images(path: Path, options: SourceOptions) -> Source:
             found = files.calibration or (example and example.with_name(f"{files.stem}.txt"))
             try:
                 frame = cameras.frame(files.stem, stamp, read_image(files.image), found)
-                yield replace(frame, pose=poses.get(files.stem))
+                yield replace(frame, pose=poses.get(files.stem), origin=files.image)
             except InputError as error:
                 yield error
 

@@ -1,16 +1,17 @@
 """What every source yields, and where its cameras come from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.camera.calibration import YAML_SUFFIXES, CalibrationFile, is_rectified
+from darcnn_ros.camera.calibration import SUFFIXES, CalibrationFile, is_rectified
 from darcnn_ros.camera.kitti import RAW_CAMERAS
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.errors import InputError
+from darcnn_ros.camera.plausibility import check_possible
+from darcnn_ros.errors import CalibrationError, InputError, naming
 from darcnn_ros.io.files import files_by_stem
 
 USUAL_RATE = 10.0  # Frames a second, where a source does not say.
@@ -27,13 +28,12 @@ class Frame:
     uncalibrated: str = ""  # Why there is no camera, if there is none.
     pose: Array | None = None  # (4, 4) from the optical frame to one fixed to the ground.
     depth: Array | None = None  # Metres, for an RGB-D model.
+    origin: Path | None = None  # Its file, if it has one of its own.
 
 
 @dataclass(frozen=True)
 class Source:
-    frames: Iterator[
-        Frame | InputError
-    ]  # A bad frame is yielded as its error, and the rest follow.
+    frames: Iterator[Frame | InputError]  # A bad frame comes as its error, and the rest follow.
     count: int | None
     rate: float | None  # None for pictures that are no sequence.
     name: str
@@ -44,7 +44,8 @@ class SourceOptions:
     calib: Path | None = None
     fov: float | None = None
     topic: str | None = None
-    rectified: bool | None = None  # None: by the topic's name.
+    info_topic: str | None = None
+    rectified: bool | None = None  # None: by the topic's or folder's name.
     split: Path | None = None
 
     def is_rectified(self, topic: str) -> bool:
@@ -54,7 +55,11 @@ class SourceOptions:
 class Cameras:
     """Gives frames their cameras: from `--calib` or `--fov`, or from a file found with them."""
 
-    def __init__(self, options: SourceOptions, uncalibrated: str, topic: str = "") -> None:
+    def __init__(
+        self, options: SourceOptions, uncalibrated: str, topic: str = "", *, pixel_shape: float = 1
+    ) -> None:
+        """`topic` is the images' own, or their folder. `pixel_shape` is width over height."""
+        self._pixel_shape = pixel_shape
         self._options = options
         self._uncalibrated = uncalibrated
         self._topic = topic
@@ -65,7 +70,7 @@ class Cameras:
         if options.calib is not None and options.fov is not None:
             raise InputError("give --calib or --fov, not both")
         if options.calib is not None and options.calib.is_dir():
-            self._by_stem = files_by_stem(options.calib, (".txt", *YAML_SUFFIXES))
+            self._by_stem = files_by_stem(options.calib, SUFFIXES)
             self._shared = self._by_stem.get(Path(RAW_CAMERAS).stem)
             if not self._by_stem:
                 raise InputError(
@@ -84,14 +89,34 @@ class Cameras:
             )
         return self._latest[1]
 
+    def _from_fov(self, width: int, height: int, degrees: float) -> Camera:
+        camera = Camera.from_fov(width, height, degrees)
+        with naming(f"--fov {degrees:g}"):
+            check_possible(camera)
+        return replace(camera, fy=camera.fx * self._pixel_shape)
+
+    def _from_file(self, file: CalibrationFile, width: int, height: int, stem: str) -> Camera:
+        try:
+            return file.camera((width, height), stem)
+        except InputError:
+            if self._pixel_shape == 1:
+                raise
+            # It may have been made for the pictures as a player shows them.
+            shown = (round(width * self._pixel_shape), height)
+            return file.camera(shown, stem).resized(width, height)
+
     def frame(self, stem: str, stamp: int, image: Array, found: Path | None = None) -> Frame:
         height, width = image.shape[:2]
-        if self._options.fov is not None:
-            return Frame(stem, stamp, image, Camera.from_fov(width, height, self._options.fov))
         path = self._shared or self._by_stem.get(stem) if self.given else found
-        if path is None and self.given:
+        try:
+            if self._options.fov is not None:
+                return Frame(stem, stamp, image, self._from_fov(width, height, self._options.fov))
+            if path is not None:
+                file = self._read(path)
+                camera = self._from_file(file, width, height, stem)
+                return Frame(stem, stamp, image, camera, file.offset)
+        except CalibrationError as error:
+            return Frame(stem, stamp, image, None, uncalibrated=str(error))
+        if self.given:
             raise InputError(f"{self._options.calib}: no {stem}.txt or {stem}.yaml in this folder")
-        if path is None:
-            return Frame(stem, stamp, image, None, uncalibrated=self._uncalibrated)
-        file = self._read(path)
-        return Frame(stem, stamp, image, file.camera((width, height), stem), file.offset)
+        return Frame(stem, stamp, image, None, uncalibrated=self._uncalibrated)

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from darcnn_ros import Camera, InputError
-from darcnn_ros.camera.calibration import CalibrationFile, Intrinsics, is_rectified
+from darcnn_ros.camera.calibration import CalibrationFile, is_rectified
+from darcnn_ros.camera.intrinsics import Intrinsics
 from darcnn_ros.camera.kitti import Calibration
+from darcnn_ros.camera.view import View
 from samples import SAVED_AS, camera_yaml, kitti_calibration, save
 
 LENS = Camera(
@@ -19,7 +21,59 @@ KALIBR = "".join(
     f"  resolution: [640, 480]\n  rostopic: /cam{n}/image\n"
     for n in range(2)
 )
+K = [440, 0, 305, 0, 437, 243, 0, 0, 1]
+D = list(LENS.distortion)
+
+
+def storage(**matrices):
+    """As cv2.FileStorage writes them."""
+    return "%YAML:1.0\n---\n" + "".join(
+        f"{name}: !!opencv-matrix\n   rows: {len(data) // 3 if len(data) == 9 else 1}\n"
+        f"   cols: {3 if len(data) == 9 else len(data)}\n   dt: d\n   data: {data}\n"
+        for name, data in matrices.items()
+    )
+
+
+def rows(numbers, length):
+    return "\n".join(" ".join(map(str, row)) for row in np.reshape(numbers, (-1, length)))
+
+
+OST = (
+    "# oST version 5.0 parameters\n[image]\nwidth\n640\nheight\n480\n[narrow_stereo]\n"
+    f"camera matrix\n{rows(K, 3)}\ndistortion\n{rows(D, 5)}\nrectification\n{rows(np.eye(3), 3)}\n"
+    "projection\n400 0 320 0\n0 400 240 0\n0 0 1 0\n"
+)
+ECHO = (
+    "header:\n  frame_id: front\nheight: 480\nwidth: 640\ndistortion_model: plumb_bob\n"
+    f"d: {D}\nk: {K}\nbinning_x: 0\nbinning_y: 0\nroi:\n  x_offset: 0\n  width: 0\n---\n"
+)
+EUROC = (
+    "sensor_type: camera\nresolution: [640, 480]\ncamera_model: pinhole\n"
+    "intrinsics: [440, 437, 305, 243] #fu, fv, cu, cv\ndistortion_model: radial-tangential\n"
+    f"distortion_coefficients: {D}\n"
+)
+FISHEYE = replace(LENS, lens="equidistant", distortion=(-0.02, 0.01, 0, 0))
 FILES = {
+    "opencv.yml": (
+        storage(camera_matrix=K, distortion_coefficients=D)
+        + "image_width: 640\nimage_height: 480\n",
+        LENS,
+    ),
+    "autoware.yaml": (storage(CameraMat=K, DistCoeff=D) + "ImageSize: [ 640, 480 ]\n", LENS),
+    "ost.txt": (OST, LENS),
+    "camera.ini": (OST, LENS),
+    "ros2-echo.txt": (ECHO * 2, LENS),
+    "ros1-echo.yaml": (ECHO.replace("\nd:", "\nD:").replace("\nk:", "\nK:"), LENS),
+    "sensor.yaml": (EUROC, LENS),
+    "old-fisheye.yaml": (
+        camera_yaml(FISHEYE, distortion_model=None, camera_model="fisheye"),
+        FISHEYE,
+    ),
+    "fisheye.yaml": (camera_yaml(FISHEYE, distortion_model="fisheye"), FISHEYE),
+    "realsense.yaml": (
+        camera_yaml(replace(LENS, distortion=()), distortion_model="Inverse Brown Conrady"),
+        replace(LENS, distortion=()),
+    ),
     "object.txt": (f"P0: {P2}\nP2: {P2}\n", KITTI),
     "tracking.txt": (f"P2 {P2}\nR_rect 1 0 0 0 1 0 0 0 1\n", KITTI),
     "raw.txt": (
@@ -103,6 +157,8 @@ def test_a_file_that_states_no_size_is_checked_against_the_image(tmp_path):
         ("nan.txt", f"P2: {P2.replace('721.5377', 'nan')}", "P2 must be 12 numbers"),
         ("zero.txt", "P2:" + " 0" * 12, "not calibrated"),
         ("empty.yaml", "", "found none"),
+        ("date.yaml", "made: 2024-02-30", "not valid YAML"),
+        ("orbslam.yaml", "Camera.fx: 440", "These formats are read: ROS"),
         ("broken.yaml", "a: [1", "not valid YAML"),
         ("lacking.yaml", camera_yaml(LENS, camera_matrix=None), "no camera_matrix"),
         ("words.yaml", camera_yaml(LENS, image_width="wide"), "image_width must be numbers"),
@@ -127,7 +183,7 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, name, text, cause):
 def test_real_calibrations(real_data, perceiver, name, size, fx, lens):
     camera = Camera.from_file(real_data / "formats/calibration" / f"{name}.yaml")
     assert (camera.size, round(camera.fx, 3), camera.lens) == (size, fx, lens)
-    depth = perceiver.perceive(np.zeros((*size[::-1], 3), np.uint8), camera).depth
+    depth = View(camera, perceiver.model.input_limit).depth_to_source(np.ones((96, 128), "f4"))
     ahead = (np.abs(camera.rays(camera.pixel_grid())[..., :2]) < (1.1, 0.6)).all(axis=-1)
     assert ahead.mean() > 0.2
     assert not np.isnan(depth[ahead]).any()  # Only a wide lens's rim may be out of view.
@@ -143,3 +199,10 @@ def test_only_a_frames_own_kitti_file_fits_a_crop(tmp_path):
         Camera.from_file(save(tmp_path / "c.txt", kitti_calibration(lower)), size=lower.size)
         == lower
     )
+
+
+def test_a_huge_file_is_refused_unread(tmp_path):
+    with (tmp_path / "c.yaml").open("wb") as file:
+        file.truncate(3 << 30)
+    with pytest.raises(InputError, match=r"c\.yaml: too large"):
+        Camera.from_file(tmp_path / "c.yaml")

@@ -31,6 +31,8 @@ ENCODED = {
     "mono8": BGR[..., 1],
     "mono16": BGR[..., 1].astype(np.uint16) << 8,
     **{f"bayer_{pattern}8": mosaic(pattern) for pattern in ("rggb", "bggr", "gbrg", "grbg")},
+    "bayer_rggb12": mosaic("rggb").astype(np.uint16) << 4,
+    "bgr16": BGR.astype(np.uint16) << 2,
     "bayer_rggb16": mosaic("rggb").astype(np.uint16) << 8,
     "yuv422": rows_of(U, Y, V, Y, length=128),
     "yuv422_yuy2": rows_of(Y, U, Y, V, length=128),
@@ -92,3 +94,11 @@ def test_a_compressed_mosaic_is_debayered():
 def test_impossible_images_are_refused(changes, cause):
     with pytest.raises(InputError, match=cause):
         to_bgr(message("bgr8", **changes))
+
+
+def test_nv24_is_decoded_and_video_is_named():
+    planes = bytes([Y]) * 48 * 64 + bytes([U, V]) * 48 * 64
+    nv24 = SimpleNamespace(width=64, height=48, step=64, encoding="nv24", data=planes)
+    np.testing.assert_allclose(to_bgr(nv24), BGR, atol=3)
+    with pytest.raises(InputError, match="this is h264 video"):
+        to_bgr(SimpleNamespace(format="h264", data=bytes(100)))

@@ -12,7 +12,7 @@ from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.io.images import read_depth, read_image, write_image
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA, OFFSET
-from samples import SAVED_AS, camera_yaml, kitti_calibration, save
+from samples import SAVED_AS, camera_yaml, empty_scene, kitti_calibration, save
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_a_folder_as_people_keep_one(darcnn, picture, tmp_path):
     folder = tmp_path / "my [b]photos"
     for name in ("a.png", "a.jpg", "été 2.JPG", "v1.2.WebP"):
         write_image(folder / name, read_image(picture))
-    write_image(folder / "blank.png", np.full((375, 1242), 128, np.uint8))
+    write_image(folder / "blank.png", empty_scene(1242, 375)[..., 0])
     for name in ("notes.txt", "Thumbs.db", "metadata.yaml", "._a.png"):
         save(folder / name, "stray")
     (folder / "cut.png").write_bytes(picture.read_bytes()[:5000])

@@ -46,6 +46,14 @@ PACKAGES = {
         "DetectedObject": "float32 existence_probability; ObjectClassification[] classification"
         "; DetectedObjectKinematics kinematics; Shape shape",
         "DetectedObjects": f"{HEADER}; DetectedObject[] objects",
+        "TrackedObjectKinematics": _constants("UNAVAILABLE", "SIGN_UNKNOWN", "AVAILABLE")
+        + "; geometry_msgs/PoseWithCovariance pose_with_covariance"
+        "; geometry_msgs/TwistWithCovariance twist_with_covariance"
+        "; geometry_msgs/AccelWithCovariance acceleration_with_covariance"
+        "; uint8 orientation_availability; bool is_stationary",
+        "TrackedObject": "unique_identifier_msgs/UUID object_id; float32 existence_probability"
+        "; ObjectClassification[] classification; TrackedObjectKinematics kinematics; Shape shape",
+        "TrackedObjects": f"{HEADER}; TrackedObject[] objects",
     },
 }
 MANIFEST = """<package format="3">
@@ -58,14 +66,15 @@ MANIFEST = """<package format="3">
 """
 PROJECT = """cmake_minimum_required(VERSION 3.20)
 project({name})
-foreach(needed ament_cmake rosidl_default_generators std_msgs geometry_msgs)
+foreach(needed ament_cmake rosidl_default_generators std_msgs geometry_msgs unique_identifier_msgs)
   find_package(${{needed}} REQUIRED)
 endforeach()
 # The wheels export an include folder that exists only where they were built.
-foreach(p builtin_interfaces std_msgs geometry_msgs)
+foreach(p builtin_interfaces std_msgs geometry_msgs unique_identifier_msgs)
   set_property(TARGET ${{p}}::${{p}}__rosidl_generator_py PROPERTY INTERFACE_INCLUDE_DIRECTORIES "")
 endforeach()
-rosidl_generate_interfaces({name} {files} DEPENDENCIES std_msgs geometry_msgs)
+rosidl_generate_interfaces({name} {files}
+  DEPENDENCIES std_msgs geometry_msgs unique_identifier_msgs)
 ament_package()
 """
 

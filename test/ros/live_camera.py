@@ -15,9 +15,9 @@ from darcnn_ros.synthetic.render import sample_image
 
 class LiveCamera:
     def __init__(self, ros):
-        self._ros, self.stamp, self.info_first = ros, 100 * 10**9, True
+        self._ros, self.stamp, self.info_first = ros, time.time_ns(), True
         self.images = ros.node.create_publisher(Image, "/image", 5)
-        self._infos = ros.node.create_publisher(CameraInfo, "/camera_info", 5)
+        self.infos = ros.node.create_publisher(CameraInfo, "/camera_info", 5)
         self.show(CAMERA)
 
     def show(self, lens):
@@ -31,7 +31,7 @@ class LiveCamera:
         """Returns the frame's stamp."""
         info = info or messages.camera_info(self.lens, self.next_header())
         self.picture[0, 0, 0] ^= noise
-        sends = [(self._infos, info), (self.images, messages.image(self.picture, info.header))]
+        sends = [(self.infos, info), (self.images, messages.image(self.picture, info.header))]
         for publisher, message in sends[:: 1 if self.info_first else -1]:
             publisher.publish(message)
             time.sleep(0.01)

@@ -68,12 +68,13 @@ def test_a_manager_drives_it_and_parameters_are_checked(ros, camera):
     [
         ("model:=/no/such.onnx", "/no/such.onnx: neither a file nor a shipped model"),
         ("image_kind:=flat", "image_kind must be one of auto, raw, rectified"),
+        ("score:=[", "ROS cannot start with these arguments"),
         ("backend:=tensorrt", "TensorRT cannot run here"),
     ],
 )
 def test_a_bad_setting_ends_it_with_one_line(ros, setting, cause):
     detector = ros.start_detector("-p", setting)
     assert detector.wait(60) == 1
-    (line,) = detector.log.read_text().splitlines()
+    (line,) = [line for line in detector.log.read_text().splitlines() if "[rcl]" not in line]
     assert line.startswith("darcnn: ")
     assert cause in line

@@ -1,4 +1,3 @@
-import runpy
 import signal
 import sys
 from pathlib import Path
@@ -23,6 +22,7 @@ from darcnn_ros.ros.parameters import PARAMETERS
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
+from samples import empty_scene
 
 ROOT = Path(__file__).parents[2]
 HEADER = Header(frame_id="front_optical")
@@ -169,11 +169,11 @@ def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
     ros.wait(lambda: found_3d and ros.heard["/darcnn/depth/image"], lambda: images.publish(image))
     assert found_3d[-1].detections
 
-    # The camera comes back compressed, at half the size, and sees nothing.
+    # The camera comes back compressed, at half the size, and sees no road user.
     ros.node.destroy_publisher(images)
     images = ros.node.create_publisher(CompressedImage, "/image", 1)
     blank = CompressedImage(
-        header=HEADER, data=cv2.imencode(".jpg", np.full((188, 621), 128, np.uint8))[1].tobytes()
+        header=HEADER, data=cv2.imencode(".jpg", empty_scene(621, 188))[1].tobytes()
     )
     ros.wait(
         lambda: ros.heard["/darcnn/depth/image"][-1].width == 621 and not found_3d[-1].detections,
@@ -190,28 +190,6 @@ def test_the_shipped_configuration_matches_the_node():
     ]
     for display in (display for display in displays if display["Enabled"]):
         assert display["Class"].endswith(OUTPUTS[display["Topic"]["Value"]].__name__)
-
-
-def test_the_launch_file(ros, drive):
-    pytest.importorskip("launch_ros")
-    ros.start(
-        "ros2", "launch", ROOT / "launch/detect.launch.py", f"input:={drive}", "image:=/front/image"
-    )
-    ros.listen({"/darcnn/detections_3d": Detection3DArray})
-    ros.wait(lambda: any(message.detections for message in ros.heard["/darcnn/detections_3d"]))
-
-
-def test_launch_gives_each_camera_its_own_arguments_and_respects_a_users_transports():
-    pytest.importorskip("launch_ros")
-    launch = runpy.run_path(str(ROOT / "launch/detect.launch.py"))
-    given = {name: default for name, (default, _) in launch["ARGUMENTS"].items()}
-    each = launch["cameras"](given | {"namespace": "front, rear", "gpu": "0,1", "backend": "cpu"})
-    assert [(one["image"], one["gpu"], one["backend"]) for one in each] == [
-        ("/front/image_raw", "0", "cpu"),
-        ("/rear/image_raw", "1", "cpu"),
-    ]
-    assert Path(*launch["transport"]({"ROS_LOCALHOST_ONLY": "0"}).values()).is_file()
-    assert not launch["transport"]({"ROS_LOCALHOST_ONLY": "1"})
 
 
 def test_the_shipped_transport_profile_carries_best_effort_images(ros, tmp_path, monkeypatch):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
-from darcnn_ros import Box2D, Box3D, Detection, Scene, Tracker
+from darcnn_ros import Box2D, Box3D, Detection, InputError, Scene, Tracker
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.synthetic.drive import CAMERA
 
@@ -124,3 +124,16 @@ def test_detect_writes_kitti_tracks_for_a_sequence(darcnn, drive, tmp_path):
     assert [row[0] for row in rows if row[1] == "1"] == ["1", "2", "3"]
     second = read_labels(sorted((tmp_path / "out/labels").iterdir())[1])
     assert list(map(float, rows[0][6:10])) in second.boxes.tolist()
+
+
+@pytest.mark.parametrize("step", [0.1, 100, 100_000], ids=["seconds", "ms", "microseconds"])
+def test_stamps_in_other_units_are_refused(step):
+    with pytest.raises(InputError, match="nanoseconds"):
+        follow([[seen((0, 1, 20))]] * 2, stamps=[17 * step, 18 * step])
+
+
+def test_stamps_that_keep_running_backwards_keep_the_ids_and_give_no_velocity(caplog):
+    tracks = follow([[seen((0, 1, 20))]] * 14, stamps=[(99 - i) * STEP for i in range(14)])
+    assert len({track.id for (track,) in tracks}) <= 2
+    assert all(track.velocity is None for (track,) in tracks)
+    assert "run backwards" in caplog.text

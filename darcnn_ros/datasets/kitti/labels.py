@@ -1,6 +1,7 @@
 """KITTI's label and result files."""
 
 import math
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,13 +14,24 @@ from darcnn_ros.io.files import read_lines
 from darcnn_ros.scene.labels import DONT_CARE, NO_ANGLE, Labels
 from darcnn_ros.scene.types import Box3D, Detection
 
+_NUMBER = re.compile(r"[-+]?([\d.,]+(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+
+
+def split_line(line: str) -> tuple[str, list[str]]:
+    """A label line's class and its numbers. CVAT writes a class's name with its spaces."""
+    words = line.split()
+    length = 1
+    while len(words) - length > 14 and not _NUMBER.fullmatch(words[length]):
+        length += 1
+    return " ".join(words[:length]), words[length:]
+
 
 def read_labels(path: Path, *, need_scores: bool = False) -> Labels:
     names = []
     rows = []
     counts = (15,) if need_scores else (14, 15)
     for number, line in read_lines(path):
-        name, *columns = line.split()
+        name, columns = split_line(line)
         try:
             row = [float(column) for column in columns]
         except ValueError as error:

@@ -1,13 +1,30 @@
 """Where KITTI's object folders, raw drives and tracking sequences keep each frame's files."""
 
+from dataclasses import replace
 from datetime import datetime, timezone
 from pathlib import Path
 
 from darcnn_ros.camera.kitti import RAW_CAMERAS
 from darcnn_ros.datasets.layout import FrameFiles, Layout
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.files import files_by_stem, read_lines
+from darcnn_ros.io.files import files_by_stem, list_folders, read_lines
 from darcnn_ros.io.images import IMAGE_SUFFIXES
+
+# The raw drives behind the usual val.txt (Chen et al., 2015), by day.
+_VALIDATION_DRIVES = {
+    "2011_09_26": (2, 9, 14, 17, 22, 23, 32, 39, 52, 64, 70, 86, 93, 95, 101),
+    "2011_09_28": (
+        2, 35, 39, 45, 53, 54, 65, 70, 71, 82, 89, 100, 113, 125, 132, 146, 153, 168, 171, 174,
+        177, 183, 191, 192, 209, 220, 222,
+    ),
+    "2011_09_29": (26, 71),
+    "2011_10_03": (47,),
+}  # fmt: skip
+
+
+def is_validation_drive(name: str) -> bool:
+    drives = _VALIDATION_DRIVES.items()
+    return any(name.startswith(f"{day}_drive_{n:04d}") for day, numbers in drives for n in numbers)
 
 
 def _existing(path: Path) -> Path | None:
@@ -51,6 +68,7 @@ def _raw_layout(drive: Path) -> Layout:
         drive / name / "data" for name in ("image_02", "image_03", "velodyne_points")
     )
     frames = _sequence_frames(left, right, lidar, calibration)
+    frames = [replace(frame, drive=drive.name) for frame in frames]
     return Layout(
         frames,
         True,
@@ -70,13 +88,22 @@ def _tracking_layout(sequence: Path) -> Layout:
     return Layout(frames, True, poses=_existing(root / "oxts" / f"{name}.txt"), name=name)
 
 
+def _odometry_layout(sequence: Path) -> Layout:
+    left, right, lidar = (sequence / name for name in ("image_2", "image_3", "velodyne"))
+    frames = _sequence_frames(left, right, lidar, sequence / "calib.txt")
+    return Layout(frames, True, _existing(sequence / "times.txt"), name=sequence.name)
+
+
 def find_layout(path: Path) -> Layout | None:
     """The frames under `path`, or None if it is in none of KITTI's layouts."""
     if not path.is_dir():
         return None
     path = path.resolve() if path.name in ("", "..") else path.absolute()
-    if (root := object_folder(path)) is not None:
-        return _object_layout(root)
+    if len(sequences := list_folders(path / "sequences")) > 1:
+        raise InputError(f"{path}: holds {len(sequences)} sequences; give one, as {sequences[0]}")
+    if (root := object_folder(sequences[0] if sequences else path)) is not None:
+        is_odometry = (root / "calib.txt").is_file() and not (root / "label_2").is_dir()
+        return _odometry_layout(root) if is_odometry else _object_layout(root)
     for drive in (path, *path.parents[:2]):
         images = drive / "image_02" / "data"
         if images.is_dir() and path in (drive, images.parent, images):
@@ -110,13 +137,16 @@ def read_drives(root: Path) -> dict[str, str]:
 
 
 def read_timestamps(path: Path) -> list[int]:
-    """Nanoseconds since 1970, taking the file's clock as UTC."""
+    """Nanoseconds since 1970, taking the file's clock as UTC. Odometry's are seconds from 0."""
     stamps = []
     for number, line in read_lines(path):
         whole, _, fraction = line.partition(".")
         try:
+            if ":" not in line:
+                stamps.append(round((1 + float(line)) * 1e9))  # ROS takes 0 for no stamp.
+                continue
             seconds = datetime.fromisoformat(whole).replace(tzinfo=timezone.utc).timestamp()
             stamps.append(int(seconds) * 10**9 + int(fraction.ljust(9, "0")[:9]))
-        except ValueError as error:
+        except (ValueError, OverflowError) as error:
             raise InputError(f"{path}:{number}: not a time like 2011-09-26 13:02:25.96") from error
     return stamps

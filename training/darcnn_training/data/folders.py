@@ -7,8 +7,13 @@ from pathlib import Path
 
 from darcnn_ros.datasets import find_dataset
 from darcnn_ros.datasets.coco import find_coco, read_coco
-from darcnn_ros.datasets.kitti.layout import find_layout, read_drives, require_layout
-from darcnn_ros.datasets.layout import FrameFiles, Layout, read_split
+from darcnn_ros.datasets.kitti.layout import (
+    find_layout,
+    is_validation_drive,
+    read_drives,
+    require_layout,
+)
+from darcnn_ros.datasets.layout import FrameFiles, Layout, check_boxes, read_split
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import files_by_stem, list_files, list_folders
 from darcnn_training.data.frames import TrainingFrame
@@ -75,7 +80,14 @@ def _listed_frames(source: Source, split: str) -> list[FrameFiles] | None:
     """None if the folder holds derived labels instead."""
     folder = source.path
     if layout := find_dataset(folder) or find_layout(folder):
-        return _split_frames(folder, layout if layout.frames else require_layout(folder), split)
+        if split == "train" and is_validation_drive(layout.name):
+            raise InputError(
+                f"{folder}: is one of KITTI's validation drives, and would flatter every score "
+                "there; data.split=trainval takes it all the same"
+            )
+        frames = _split_frames(folder, layout if layout.frames else require_layout(folder), split)
+        check_boxes(frames)
+        return frames
     if coco := find_coco(folder):
         return read_coco(coco).frames
     if any(list_files(place / "depth", [".png"]) for place in (folder, *list_folders(folder))):

@@ -11,6 +11,7 @@ from darcnn_ros.camera.calibration import frame_calibration
 from darcnn_ros.camera.cityscapes import CameraFile
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.datasets.class_map import ClassMap, alternatives
+from darcnn_ros.datasets.kitti.labels import split_line
 from darcnn_ros.datasets.kitti.lidar import measured_depth
 from darcnn_ros.datasets.layout import FrameFiles
 from darcnn_ros.errors import InputError
@@ -39,7 +40,7 @@ def _read_labels(files: FrameFiles) -> tuple[list[str], Labels | None]:
     for (number, _), (left, top, right, bottom) in zip(lines, labels.boxes, strict=True):
         if right < left or bottom < top:
             raise InputError(f"{path}:{number}: its box is not left, top, right, bottom")
-    return [line.split()[0] for _, line in lines], labels
+    return [split_line(line)[0] for _, line in lines], labels
 
 
 class TrainingFrame:
@@ -106,7 +107,8 @@ class TrainingFrame:
             return self.held
         image = read_image(self.files.image)
         height, width = image.shape[:2]
-        if self.files.labelled_size not in (None, (width, height)):
+        # Label Studio states a turned photo's size as it is stored, and draws on it upright.
+        if self.files.labelled_size not in (None, (width, height), (height, width)):
             stated = "x".join(map(str, self.files.labelled_size or ()))
             raise InputError(f"{self.files.image}: is {width}x{height}, but labelled as {stated}")
         calibration = self.calibration

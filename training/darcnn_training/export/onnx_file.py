@@ -1,6 +1,5 @@
 """`darcnn export`: a trained network as a model file."""
 
-import json
 import logging
 import warnings
 from collections.abc import Collection, Iterable, Mapping
@@ -164,7 +163,7 @@ def export(
         "crops": counted_crops(history),
         "history": history,
     }
-    helper.set_model_props(model, {model_file.METADATA_KEY: json.dumps(metadata)})
+    model_file.set_metadata(model, metadata)
     model.ir_version = IR_VERSION
     onnx.checker.check_model(model)
     return model.SerializeToString()

@@ -4,7 +4,6 @@ ONNX Runtime's quantiser, made symmetric, either parts each convolution from its
 decoder's outputs in float. Half of the layers then fail to fuse.
 """
 
-import json
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -14,7 +13,7 @@ from onnx import helper, numpy_helper
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.engine.cpu import CpuEngine
-from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
+from darcnn_ros.engine.model_file import ModelFile, set_metadata
 from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.engine.specialise import fold
 
@@ -192,5 +191,5 @@ def quantise(model: ModelFile, inputs: Sequence[tuple[Array, Array]]) -> bytes:
     names = sorted(touched - fused)
     _equalise(proto.graph, _ranges(proto, names, inputs))
     _insert(proto.graph, _ranges(proto, names, inputs))
-    helper.set_model_props(proto, {METADATA_KEY: json.dumps(model.metadata | {"int8": True})})
+    set_metadata(proto, model.metadata | {"int8": True})
     return proto.SerializeToString()

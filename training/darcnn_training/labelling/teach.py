@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file, save
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.datasets.cityscapes import read_outlines
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.files import atomic
+from darcnn_ros.io.files import write_file
 from darcnn_ros.io.images import write_depth, write_image
 from darcnn_ros.io.progress import Skipped, track
 from darcnn_ros.scene.labels import DONT_CARE
@@ -142,8 +142,7 @@ def _fit_once(
     torch.manual_seed(recipe.train.seed)
     _fit(teacher, known, recipe, **amounts)
     head = {k: v.contiguous() for k, v in teacher.state_dict().items() if "encoder." not in k}
-    with atomic(path) as partial:
-        save_file(head, partial)
+    write_file(path, save(head))
 
 
 def _sample(frames: Sequence[TrainingFrame], most: int | None) -> list[TrainingFrame]:

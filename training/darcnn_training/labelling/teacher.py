@@ -119,6 +119,7 @@ class Teacher(nn.Module):
         small = cv2.resize(image, view.size, interpolation=cv2.INTER_AREA)
         inputs = (torch.from_numpy(part)[None] for part in (small, ray_input(view)))
         out = self(*self.encode(*inputs))[0].float().cpu()
+        out = F.pad(out[:, 1:-1, 1:-1], (1, 1, 1, 1), "replicate")  # Padding spoils the rim.
         metres = (out[0].exp() * view.fy).numpy()
         sky, ground, own = out[1:].sigmoid().numpy()
         kinds = [own > SURE, ground > SURE, np.maximum.reduce([sky, ground, own]) < 1 - SURE]

@@ -1,5 +1,6 @@
 """Recipes from YAML files, overrides and models, of any format."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -44,6 +45,15 @@ def reading(source: object) -> Iterator[None]:
         raise InputError(f"{source}: {f'{key}: ' if key else ''}{first_line(error)}") from error
 
 
+def _literal(value: Any) -> Any:
+    """With `${` escaped, which OmegaConf would look up, in the environment too."""
+    if isinstance(value, str):
+        return re.sub(r"(\\*)\$\{", r"\1\1\\${", value)
+    if isinstance(value, Mapping):
+        return {key: _literal(item) for key, item in value.items()}
+    return list(map(_literal, value)) if isinstance(value, list) else value
+
+
 def build_recipe(
     values: Mapping[str, Any],
     source: object,
@@ -60,9 +70,9 @@ def build_recipe(
             read_yaml(PACKAGED / "defaults.yaml"),
             _FORMAT_2 if values.get("format") in (1, 2) else {},
             _FORMAT_1 if values.get("format") == 1 else {},
-            inherited,
-            values,
-            OmegaConf.from_dotlist(list(overrides)),
+            _literal(inherited),
+            _literal(values),
+            OmegaConf.from_dotlist(_literal(list(overrides))),
         )
         recipe = cast(
             Recipe, OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(Recipe), *layers))
@@ -103,7 +113,8 @@ def _stated(name_or_file: str, folder: Path, children: Sequence[Path] = ()) -> d
         return values
     base = _stated(str(values.pop("base")), path.parent, [*children, path.resolve()])
     with reading(path):
-        return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(base, values)))
+        merged = OmegaConf.merge(_literal(base), _literal(values))
+        return cast(dict[str, Any], OmegaConf.to_container(merged, resolve=True))
 
 
 def load_recipe(name_or_file: str, overrides: Sequence[str] = ()) -> Recipe:

@@ -1,5 +1,6 @@
 """Fits a recipe to its data, and keeps what a starting model knows and the data does not teach."""
 
+import difflib
 import logging
 from collections import defaultdict
 from collections.abc import Sequence
@@ -43,7 +44,10 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
     frozen = recipe.train.frozen
     network = recipe.network
     has_boxes = any(frame.labels for frame in frames)
-    if not classes and start and not has_boxes:
+    if not has_boxes and not recipe.train.keep_unlabelled and network.decoder != "none":
+        log.info("No frame has boxes, so the model will give depth alone")
+        network = replace(network, levels=[], anchors=[])
+    elif not classes and start and not has_boxes:
         classes = list(start.classes)
     elif not classes:
         ignored = {DONT_CARE, *map(str.lower, recipe.data.ignored)}
@@ -78,6 +82,29 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
         frozen = sorted({*frozen, "trunk.decoder"})
     train = replace(recipe.train, frozen=frozen)
     return replace(recipe, classes=classes, flat_classes=only_2d, network=network, train=train)
+
+
+def check_classes(recipe: Recipe, frames: Sequence[TrainingFrame]) -> None:
+    """Refuse classes that are misspelt, and name those that nothing would teach."""
+    labelled = {name for frame in frames for name in frame.classes} - {DONT_CARE}
+    if not (labelled and recipe.network.levels):
+        return
+    start = starting_model(recipe)
+    known = {name.lower() for name in start.classes} if start else set()
+    wanted = {name.lower() for name in recipe.classes}
+    spare = labelled - wanted - set(map(str.lower, recipe.data.ignored))
+    unlabelled = [name for name in recipe.classes if name.lower() not in labelled]
+    untaught = [name for name in unlabelled if name.lower() not in known]
+    misspelt = [
+        name for name in untaught if difflib.get_close_matches(name.lower(), spare, 1, 0.75)
+    ]
+    if misspelt or not wanted & labelled:
+        raise InputError(
+            f"{frames[0].source}: no label is of the class {', '.join(misspelt or unlabelled)}; "
+            f"its labels name {', '.join(sorted(labelled))}"
+        )
+    if untaught:
+        log.warning("Nothing labels these, so they will never be found: %s", ", ".join(untaught))
 
 
 def tell_unlabelled(recipe: Recipe, frames: Sequence[TrainingFrame]) -> None:

@@ -5,6 +5,7 @@ logger starts a new file on resuming.
 """
 
 import csv
+import signal
 import time
 from pathlib import Path
 from typing import Any, cast
@@ -36,6 +37,16 @@ class Monitor(Callback):
         self._recent: list[dict[str, torch.Tensor]] = []
         self._rows: list[list[float]] = []
         self._saved = time.monotonic()
+        self._asked_to_stop = False
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Lightning's handlers stop without saving. It restores the earlier ones at the end."""
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, self._ask_to_stop)
+
+    def _ask_to_stop(self, *_: object) -> None:
+        self._asked_to_stop = True
+        signal.signal(signal.SIGINT, signal.default_int_handler)  # A second Ctrl-C does not wait.
 
     def state_dict(self) -> dict[str, Any]:
         return {"names": COLUMNS, "rows": self._rows}
@@ -55,7 +66,7 @@ class Monitor(Callback):
     ) -> None:
         training = cast(Training, pl_module)
         self._recent.append(training.latest_losses)
-        trainer.should_stop = training.progress >= 1
+        trainer.should_stop = bool(training.agreed(self._asked_to_stop)) or training.progress >= 1
         save = training.agreed(time.monotonic() - self._saved > SAVE_SECONDS) or trainer.should_stop
         if save or len(self._recent) == LOG_STEPS:
             self._log(trainer)

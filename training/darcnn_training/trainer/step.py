@@ -1,6 +1,7 @@
 """One training step, and its optimiser."""
 
 import functools
+import signal
 from collections.abc import Sequence
 from dataclasses import asdict
 from time import monotonic
@@ -29,6 +30,11 @@ from darcnn_training.weights.history import History
 MEETING_STEPS = 10
 SGD_LAST_RATE = 0.05  # The last layers give logarithms, in which a full step overshoots.
 END_EPOCH = -1  # Lightning's word for it.
+
+
+def _ignore_ctrl_c(worker: int) -> None:
+    """Loader processes must outlive the steps that a run takes until it has saved."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class Training(LightningModule):
@@ -78,9 +84,12 @@ class Training(LightningModule):
         stream = self._stream = self._stream or BatchStream(self.frames, self.recipe, seed)
         stream.seed = seed
         stream.tasks = self._stage.tasks
-        on_gpu = self.device.type == "cuda"
         return DataLoader(
-            stream, batch_size=None, num_workers=self.recipe.data.workers, pin_memory=on_gpu
+            stream,
+            batch_size=None,
+            num_workers=self.recipe.data.workers,
+            pin_memory=self.device.type == "cuda",
+            worker_init_fn=_ignore_ctrl_c,
         )
 
     def configure_optimizers(self) -> torch.optim.Optimizer:

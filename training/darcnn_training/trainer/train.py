@@ -22,7 +22,12 @@ from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.load import starting_model
 from darcnn_training.recipes.schema import DEPTH, OBJECTS, Recipe
 from darcnn_training.trainer.cca_callback import Replacement
-from darcnn_training.trainer.finetune import fit_to_data, retained_classes, tell_unlabelled
+from darcnn_training.trainer.finetune import (
+    check_classes,
+    fit_to_data,
+    retained_classes,
+    tell_unlabelled,
+)
 from darcnn_training.trainer.freezing import for_device
 from darcnn_training.trainer.job import claim_run, is_its_job
 from darcnn_training.trainer.monitor import Monitor
@@ -148,6 +153,7 @@ def train(
     _check_labels_suffice(recipe, frames, data)
     if not is_its_job(run, recipe, data):
         recipe = fit_to_data(recipe, frames)
+    check_classes(recipe, frames)
     tell_unlabelled(recipe, frames)
     scoring.frames = tuning
 
@@ -174,3 +180,6 @@ def train(
     hold_in_memory(frames, processes=devices)
     with bar:
         trainer.fit(training, ckpt_path=checkpoint if resuming else None)
+    if training.progress < 1:
+        log.warning("%s: saved at %.0f%%; the same command resumes", run, 100 * training.progress)
+        raise KeyboardInterrupt

@@ -6,11 +6,11 @@ from typing import Any
 
 from lightning.pytorch.plugins.io import CheckpointIO
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 from torch import Tensor
 
 from darcnn_ros.errors import InputError, first_line
-from darcnn_ros.io.files import atomic
+from darcnn_ros.io.files import write_file
 
 FORMAT = 1
 CHECKPOINT = "checkpoint.safetensors"
@@ -50,8 +50,7 @@ class SafeCheckpoints(CheckpointIO):
     ) -> None:
         tensors: dict[str, Tensor] = {}
         content = json.dumps(_pack(checkpoint, tensors))
-        with atomic(Path(path)) as partial:
-            save_file(tensors, partial, {"format": str(FORMAT), "content": content})
+        write_file(Path(path), save(tensors, {"format": str(FORMAT), "content": content}))
 
     def load_checkpoint(
         self, path: str | Path, map_location: Any = None, weights_only: bool | None = None

@@ -10,7 +10,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from darcnn_ros.engine.model_file import ModelFile, shipped_models
+from darcnn_ros.engine.model_file import CLASSIFIER, ModelFile, shipped_models
 from darcnn_ros.errors import InputError, first_line
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.load import build_recipe, model_recipe
@@ -19,7 +19,6 @@ from darcnn_training.weights.checkpoints import CHECKPOINT, read_checkpoint
 from darcnn_training.weights.history import History, model_history, with_run
 
 _BACKBONE = "trunk.backbone."
-_CLASSIFIER = "head.flat.2.float32."  # A row a class, and then the background's and the box's.
 
 
 def _for_classes(rows: Tensor, old: Sequence[str], recipe: Recipe) -> Tensor:
@@ -79,7 +78,7 @@ def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
     """A model of another design gives its backbone, and whatever else fits."""
     network = DepthAwareRCNN(recipe)
     stored = _stored(model)
-    for name in (_CLASSIFIER + part for part in ("weight", "bias") if _CLASSIFIER + part in stored):
+    for name in (CLASSIFIER + part for part in ("weight", "bias") if CLASSIFIER + part in stored):
         stored[name] = _for_classes(stored[name], model.classes, recipe)
     stored |= _for_outputs(stored, model_recipe(model).network, network)
     twins = {name.replace(_BACKBONE, "trunk.depth_backbone."): v for name, v in stored.items()}
@@ -144,6 +143,11 @@ def trained_network(run: Path) -> Trained:
         return Trained(_from_model(model, recipe).eval(), recipe, model_history(model.metadata))
     path = run if run.is_file() else run / CHECKPOINT
     checkpoint = read_checkpoint(path)
+    if (progress := checkpoint["progress"]) < 1:
+        logging.getLogger("darcnn").warning(
+            "%s: this run is unfinished, at %.0f%%; its `darcnn train` command resumes it",
+            *(run, 100 * progress),
+        )
     recipe = build_recipe(checkpoint["recipe"], path)
     network = DepthAwareRCNN(recipe)
     latest = {name.removeprefix("network."): v for name, v in checkpoint["state_dict"].items()}
