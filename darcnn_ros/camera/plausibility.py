@@ -11,19 +11,19 @@ from darcnn_ros.errors import CalibrationError
 LONGEST_MILLIMETRES = 60  # A focal length under this, on a picture many times as wide, is in mm.
 NARROWEST = 3.3  # Degrees. Radians taken for degrees never come to more.
 MOST_OBLONG = 2.5  # fx over fy, or the reverse.
-BENDING = (0.7, 1.8)  # What undistorting may multiply a radius by, half way to the picture's edge.
+BENDING = (0.55, 1.3)  # What a lens may multiply a radius by.
 CENTRED = (0.82, 1.22)  # Twice the principal point over the size. Both outside: another size.
 
 
 def _lens_fault(camera: Camera) -> str:
-    centre = np.array([camera.cx, camera.cy])
-    corners = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]) * camera.size
-    half_way = (corners - centre) / 2
-    bent = np.linalg.norm(half_way / (camera.fx, camera.fy), axis=1)
-    straight = np.linalg.norm(camera.rays(centre + half_way)[:, :2], axis=1)
-    if camera.lens == "equidistant":  # Its radii are angles.
-        straight = np.arctan(straight)
-    if ((straight > BENDING[0] * bent) & (straight < BENDING[1] * bent)).sum() > 2:
+    """Judged from the middle to half way to the furthest corner. Sound lenses fold past that."""
+    sides = np.maximum((camera.cx, camera.cy), np.array(camera.size) - (camera.cx, camera.cy))
+    half_way = min(np.linalg.norm(sides / (camera.fx, camera.fy)) / 2, 1.0)
+    ideal = np.linspace(0.1, 1, 10) * half_way  # A fisheye's radii are angles.
+    across = np.tan(ideal) if camera.lens == "equidistant" else ideal
+    bent = camera.project(np.column_stack([across, 0 * across, 1 + 0 * across]))[:, 0] - camera.cx
+    bending = bent / camera.fx / ideal
+    if (np.diff(bent) > 0).all() and BENDING[0] < bending.min() <= bending.max() < BENDING[1]:
         return ""
     coefficients = ", ".join(f"{value:g}" for value in camera.distortion)
     return f"no lens has the distortion ({coefficients}): the calibration has diverged"

@@ -8,6 +8,7 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
+from timm.layers import Attention
 from torch import Tensor, nn
 
 from darcnn_ros.arrays import Array
@@ -18,7 +19,7 @@ from darcnn_training.data.batch import Batch
 from darcnn_training.data.example import GROUND, OWN_VEHICLE, RAISED
 from darcnn_training.losses.depth import depth_losses
 from darcnn_training.losses.total import total
-from darcnn_training.network.hardware import autocast
+from darcnn_training.network.hardware import autocast, best_device
 from darcnn_training.network.layers import (
     RAY_FEATURES,
     Float32,
@@ -58,6 +59,9 @@ class Teacher(nn.Module):
             dynamic_img_size=True,
             dynamic_img_pad=True,
         ).requires_grad_(False)
+        for layer in self.encoder.modules():
+            if isinstance(layer, Attention):  # On a CPU the fused kernel takes over twice as long.
+                layer.fused_attn = best_device().type == "cuda"  # type: ignore[misc]
         width = sum(self.encoder.feature_info.channels())
         self.reduce = nn.Sequential(nn.Dropout2d(0.1), conv_block(width, 123, 1))
         self.coarse = nn.Sequential(conv_block(123 + RAY_FEATURES, 96), conv_block(96, 64))
