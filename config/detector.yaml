@@ -1,5 +1,5 @@
 # Every parameter, at its default. Copy this file and pass it as params_file:=.
-# score, the times and the points can be changed while the node runs; the rest only while it is unconfigured.
+# score, height, the times, depth and points can be changed while the node runs; the rest only while it is unconfigured.
 /**:
   ros__parameters:
     autostart: true       # false leaves the node unconfigured, for a lifecycle manager.
@@ -17,9 +17,13 @@
     base_frame: base_link # The frame of ~/objects.
     odom_frame: auto      # Velocities are over the ground while TF joins this to the camera.
                           # auto takes odom, or else map, which is all that Autoware has.
+    height: -1.0          # The camera's over the road, in metres. It corrects the scale. Below 0: by TF,
+                          # from base_footprint or else base_frame. 0 corrects nothing.
     timeout: 2.0          # Seconds with no image, or on one frame, before that is a fault.
     max_age: 1.0          # Seconds that a stamp may be off the node's clock. 0 allows any.
     tf_timeout: 0.02      # Seconds to wait for odometry to reach an image's stamp.
+    depth:
+      shrink: 1           # ~/depth/image's sides are divided by this, and its CameraInfo matches.
     points:
       spacing: 0.005      # Radians between points: 10 cm at 20 m. 0 keeps every pixel.
       max_range: 40.0     # Metres along the camera's z axis.

@@ -8,8 +8,9 @@ if TYPE_CHECKING:
     from darcnn_ros.camera.model import Camera
     from darcnn_ros.errors import BlindCameraError, CalibrationError, InputError
     from darcnn_ros.perceiver import Perceiver
+    from darcnn_ros.scene.ground import Plane
     from darcnn_ros.scene.tracking import Tracker
-    from darcnn_ros.scene.types import Box2D, Box3D, Detection, Hypothesis, Scene, Track
+    from darcnn_ros.scene.types import Box2D, Box3D, Detection, Hypothesis, Scan, Scene, Track
 
 # ONNX Runtime reports to its maker unless this is set before it loads.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -24,6 +25,8 @@ __all__ = [
     "Hypothesis",
     "InputError",
     "Perceiver",
+    "Plane",
+    "Scan",
     "Scene",
     "Track",
     "Tracker",
@@ -34,6 +37,7 @@ _MODULES = {
     "Camera": "camera.model",
     "InputError": "errors",
     "Perceiver": "perceiver",
+    "Plane": "scene.ground",
     "Tracker": "scene.tracking",
 }
 

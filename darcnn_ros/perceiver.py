@@ -16,12 +16,14 @@ from darcnn_ros.camera.plausibility import check_possible
 from darcnn_ros.camera.sight import check_sight
 from darcnn_ros.camera.view import PADDING, View
 from darcnn_ros.engine.backends import Backend, Engine, choose_backend
-from darcnn_ros.engine.decoding import decode_depth, decode_objects
+from darcnn_ros.engine.decoding import decode_objects, decode_relief
 from darcnn_ros.engine.model_file import DEFAULT_MODEL, ModelFile
 from darcnn_ros.engine.outputs import NO_OBJECTS
 from darcnn_ros.engine.uprightness import Uprightness
 from darcnn_ros.errors import CalibrationError, EngineError, InputError
-from darcnn_ros.scene.mask import Mask
+from darcnn_ros.scene.mask import Mask, is_hidden
+from darcnn_ros.scene.mounting import HEIGHTS, Mounting, MountingCheck
+from darcnn_ros.scene.observation import Observation
 from darcnn_ros.scene.types import Scene
 
 log = logging.getLogger("darcnn")
@@ -77,6 +79,8 @@ class Perceiver:
             functools.partial(self.backend.engine, file, threads=threads)
         )
         self._uprightness = functools.lru_cache(8)(lambda _camera: Uprightness())
+        self._mounting_check = functools.lru_cache(8)(lambda _camera: MountingCheck())
+        self._shown = functools.lru_cache(8)(self._shown_cells)
         self._turn = threading.Lock()
         log.info("Back end: %s", self.backend)
 
@@ -105,14 +109,42 @@ class Perceiver:
         image = cv2.warpAffine(picture, move, view.camera.size, borderValue=PADDING)
         return list(self._run(engine, [view.fit(image), view.rays])["objects"][:, 0].tolist())
 
+    def _shown_cells(self, view: View, size: tuple[int, int]) -> Array:
+        return view.shown(size, self._mask.hidden(*view.camera.size) if self._mask else None)
+
     def perceive(
-        self, image: Array, camera: Camera | None = None, *, depth: Array | None = None
+        self,
+        image: Array,
+        camera: Camera | None = None,
+        *,
+        depth: Array | None = None,
+        height: float | None = None,
     ) -> Scene:
         """`image` is (H, W, 3) uint8 BGR. Without `camera` there are 2D boxes and no metres.
 
+        `height` is the camera's, in metres over the road; it corrects the scale.
         An RGB-D model needs `depth`: float metres, aligned with the image, 0 or NaN in holes.
         A picture that shows nothing, or is not upright, raises `BlindCameraError`.
         """
+        mounting = None if height is None else Mounting(height)
+        if mounting and not mounting.is_possible:
+            raise InputError(f"height must be {HEIGHTS[0]} to {HEIGHTS[1]:g} metres, not {height}")
+        observation = self.observe(image, camera, depth=depth, mounting=mounting)
+        for stage in ("depth", "scan"):
+            began = time.perf_counter()
+            getattr(observation, stage)
+            self.stage_ms[stage] = 1000 * (time.perf_counter() - began)
+        return observation.completed()
+
+    def observe(
+        self,
+        image: Array,
+        camera: Camera | None = None,
+        *,
+        depth: Array | None = None,
+        mounting: Mounting | None = None,
+    ) -> Observation:
+        """The first half of `perceive`: the depth and the scan are left until they are wanted."""
         if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
             found = (
                 f"{image.dtype} {image.shape}"
@@ -142,23 +174,37 @@ class Perceiver:
                 scores_of = functools.partial(self._scores, engine, view)
                 self._uprightness(lens).check(image, outputs["objects"][:, 0].tolist(), scores_of)
             times.append(time.perf_counter())
-            classes = self.model.classes
-            only_2d = self.model.flat_classes if camera else classes
-            detections = decode_objects(
-                outputs["objects"], view, classes, score=self.score, only_2d=only_2d
-            )
+            observation = self._decode(outputs, view, metres, mounting, metric=camera is not None)
             times.append(time.perf_counter())
-            if "depth" in outputs and camera:
-                metres = decode_depth(outputs["depth"], view)
-            scene = Scene(detections, metres if camera else None)
-            if self._mask:
-                scene = self._mask.apply(scene, width, height)
-            times.append(time.perf_counter())
-            self.stage_ms = dict(
-                zip(
-                    ("fit", "engine", "decode", "depth"),
-                    (1000 * np.diff(times)).tolist(),
-                    strict=True,
-                )
-            )
-        return scene
+            milliseconds = (1000 * np.diff(times)).tolist()
+            self.stage_ms = dict(zip(("fit", "engine", "decode"), milliseconds, strict=True))
+        return observation
+
+    def _decode(
+        self,
+        outputs: dict[str, Array],
+        view: View,
+        measured: Array | None,
+        mounting: Mounting | None,
+        *,
+        metric: bool,
+    ) -> Observation:
+        classes = self.model.classes
+        only_2d = self.model.flat_classes if metric else classes
+        found = decode_objects(outputs["objects"], view, classes, score=self.score, only_2d=only_2d)
+        if self._mask:
+            hidden = self._mask.hidden(*view.camera.size)
+            found = tuple(detection for detection in found if not is_hidden(detection, hidden))
+        if not metric:
+            return Observation(found, view)
+        relief = None
+        if (maps := outputs.get("depth")) is not None:
+            relief = decode_relief(maps, view, self._shown(view, maps.shape[:0:-1]))
+        observation = Observation(
+            found, view, relief, measured=measured, mounting=mounting, mask=self._mask
+        )
+        if mounting:
+            check = self._mounting_check(view.camera)
+            check.update(mounting, observation.seen_ground)
+            observation.warning = check.fault
+        return observation

@@ -95,7 +95,7 @@ def player(given: dict[str, str]) -> list[str]:
 
 def rviz(given: dict[str, str]) -> dict[str, Any]:
     """The arguments of launch_ros' Node."""
-    topics = ("markers", "points", "overlay", "depth/image")
+    topics = ("markers", "scan", "points", "overlay", "depth/image")
     root = given["namespace"].rstrip("/")
     return {
         "package": "rviz2",

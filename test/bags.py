@@ -4,7 +4,8 @@ import numpy as np
 from rosbags.rosbag2 import StoragePlugin, Writer
 
 from darcnn_ros.io.progress import Skipped
-from darcnn_ros.offline.recording import TYPES, record
+from darcnn_ros.messages.store import TYPES
+from darcnn_ros.offline.recording import record
 from darcnn_ros.sources import open_source
 
 

@@ -165,13 +165,21 @@ class View:
         fitted = self._depth_to_view(metres, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
         return np.where(fitted < np.inf, fitted, np.float32(0))
 
+    def shown(self, size: tuple[int, int], hidden: Array | None = None) -> Array:
+        """For a coarse map of the view, its cells that show the image, less its `hidden` pixels."""
+        clear = np.ones((64, 64), np.uint8) if hidden is None else (~hidden).astype(np.uint8)
+        warp = _Warp(
+            self.camera.resized(*clear.shape[::-1]), self.pinhole.resized(*size), measures=True
+        )
+        return warp(clear, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
+
     def boxes_to_source(self, boxes: Array) -> Array:
         """(N, 4) left, top, right, bottom in the view to the same in the image, clipped to it."""
         bounds = carry_boxes(boxes, self.pinhole, self.camera)
         return np.asarray(bounds.clip(0, np.tile(self.camera.size, 2) - 1))
 
-    def depth_to_source(self, depth: Array) -> Array:
-        """A coarse (h, w) float32 map of the view to the image's size. Unseen pixels are NaN."""
+    def depth_to_source(self, depth: Array, size: tuple[int, int] | None = None) -> Array:
+        """A coarse float32 map of the view to the image, at its size or `size`. Unseen is NaN."""
         if self._to_source is None:
             self._to_source = _Warp(
                 self.pinhole.resized(*depth.shape[::-1]), self._depth_camera, tell_unseen=True
@@ -185,6 +193,7 @@ class View:
         np.copyto(smooth, nearest, where=np.isnan(smooth))
         if self._to_source.unseen is not None:
             np.copyto(smooth, np.nan, where=self._to_source.unseen)
-        if self._depth_camera.size == self.camera.size:
+        size = size or self.camera.size
+        if size == self._depth_camera.size:
             return smooth
-        return cv2.resize(smooth, self.camera.size, interpolation=cv2.INTER_NEAREST)
+        return cv2.resize(smooth, size, interpolation=cv2.INTER_NEAREST)

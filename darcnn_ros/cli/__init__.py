@@ -8,6 +8,7 @@ import sys
 import typer
 
 from darcnn_ros.cli import (
+    adapt,
     bag,
     bench,
     compile,
@@ -35,7 +36,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (detect, eval, demo, bag, play, compile, bench, train, export, densify, teach):
+for _module in (
+    detect, eval, adapt, demo, bag, play, compile, bench, train, export, densify, teach
+):  # fmt: skip
     app.command(_module.__name__.rpartition(".")[2])(_module.run)
 
 

@@ -47,14 +47,20 @@ def run(
         from darcnn_training.data.folders import suited_frames
         from darcnn_training.export.int8_report import export_int8
         from darcnn_training.export.onnx_file import export, read_accuracy
+        from darcnn_training.labelling.bags import unpack_bags
         from darcnn_training.recipes.load import load_recipe
-        from darcnn_training.trainer.job import job_data
+        from darcnn_training.trainer.job import DERIVED, job_data
         from darcnn_training.weights.averaging import averaged_network
 
     network, recipe, history = averaged_network(run, average or ())
     if int8 and recipe.network.design != load_recipe("realtime").network.design:
         raise InputError(f"{run}: --int8 knows only the realtime recipe's design of network")
-    frames = suited_frames(data or job_data(run), recipe) if int8 else None
+    frames = None
+    if int8:
+        folders = unpack_bags(
+            data or job_data(run), (run if run.is_dir() else out.parent) / DERIVED
+        )
+        frames = suited_frames(folders, recipe)
     if score is not None:
         recipe.score_threshold = score
     if spread is not None:

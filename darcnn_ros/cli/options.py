@@ -36,6 +36,9 @@ Topic = Annotated[str | None, Option(help="A bag's image topic, where it has sev
 InfoTopic = Annotated[
     str | None, Option(metavar="TOPIC", help="A bag's CameraInfo, if not beside the images.")
 ]
+Lidar = Annotated[
+    str | None, Option(metavar="TOPIC", help="A bag's point cloud, where it has several.")
+]
 Rectified = Annotated[
     bool | None,
     Option(
@@ -54,7 +57,7 @@ Threads = Annotated[int | None, Option(min=1, help="For the CPU back end. Defaul
 Split = Annotated[
     Path | None,
     Option(
-        metavar="FILE", help="Only the stems that this file lists; or a data set's val or test."
+        metavar="FILE", help="Only the stems that this file lists; or a data set's or export's own."
     ),
 ]
 

@@ -17,7 +17,7 @@ def run(
         list[Path],
         Option(
             metavar="DIR",
-            help="A folder or data set, or derived labels for the one before. Repeatable.",
+            help="A folder, data set or bag, or derived labels for the one before. Repeatable.",
         ),
     ],
     out: Annotated[Path, Option(metavar="RUN", help="The same command resumes in it.")],

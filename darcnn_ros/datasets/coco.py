@@ -30,19 +30,19 @@ class _Annotation(NamedTuple):
     is_crowd: bool
 
 
-def find_coco(path: Path) -> Path | None:
-    """`path` if it is a JSON file, or the one in that folder or its `annotations`."""
-    if path.is_file() and path.suffix.lower() == ".json":
-        return path
-    inner = [folder for folder in list_folders(path) if folder.name.lower() == _ANNOTATIONS]
-    for folder in (*inner, path):
-        files = list_files(folder, [".json"])
-        files = [file for file in files if file.name.lower().startswith("instances")] or files
-        if len(files) > 1:
-            raise InputError(f"{folder}: holds {len(files)} JSON files; give the one that is meant")
-        if files:
-            return files[0]
-    return None
+def coco_files(path: Path) -> list[Path]:
+    """`path` if it is a JSON file; else those in its `annotations`, in it, or in its subsets."""
+    if path.is_file():
+        return [path] if path.suffix.lower() == ".json" else []
+    inner = list_folders(path)
+    beside_images = [file for part in inner for file in list_files(part, [".json"])]
+    places = (
+        [file for file in beside_images if file.parent.name.lower() == _ANNOTATIONS],
+        list_files(path, [".json"]),
+        [file for file in beside_images if file.name.lower().endswith(".coco.json")],  # Roboflow's.
+    )
+    files = next(filter(None, places), [])
+    return [file for file in files if file.name.lower().startswith("instances")] or files
 
 
 def _line(text: str, key: str, index: int) -> int:

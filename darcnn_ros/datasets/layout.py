@@ -11,10 +11,10 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_lines
-from darcnn_ros.io.images import DEPTH_STEPS_PER_METRE, read_depth, read_image
+from darcnn_ros.io.images import DEPTH_STEPS_PER_METRE, image_size, read_depth
 from darcnn_ros.scene.labels import Labels
 
-CHECKED_FRAMES = 8  # Whose pictures are opened, to see that the boxes are theirs.
+CHECKED_FRAMES = 30  # Whose pictures are opened, to see that the boxes are theirs.
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ def check_boxes(frames: Sequence[FrameFiles]) -> None:
     outside = 0
     for frame in labelled[:: max(1, len(labelled) // CHECKED_FRAMES)]:
         with contextlib.suppress(InputError):  # Whoever uses the frame will report it.
-            size = read_image(frame.image).shape[1::-1]
+            size = image_size(frame.image)
             boxes.append(frame.read_labels().boxes)
             centres = boxes[-1].reshape(-1, 2, 2).mean(axis=1)
             outside += ((centres < 0) | (centres > size)).any(axis=1).sum()

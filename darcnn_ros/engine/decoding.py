@@ -8,7 +8,8 @@ import numpy as np
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.camera.view import View
-from darcnn_ros.engine.outputs import OWN_VEHICLE, SKY, Objects
+from darcnn_ros.engine.outputs import GROUND, OWN_VEHICLE, SKY, Objects
+from darcnn_ros.scene.relief import Relief
 from darcnn_ros.scene.types import Box2D, Box3D, Detection, Hypothesis
 
 LIKELY = 0.05  # The score from which another class is named, unless the threshold is lower still.
@@ -69,10 +70,20 @@ def decode_objects(
     )
 
 
-def decode_depth(maps: Array, view: View) -> Array:
-    """Metres at the image's size: +Inf for the sky, NaN for the own vehicle and what is unseen."""
+def _metres(maps: Array, view: View) -> Array:
     metres = maps[0] * np.float32(view.pinhole.fx)
     metres[maps[SKY] > 0] = np.inf
     if len(maps) > OWN_VEHICLE:
         metres[maps[OWN_VEHICLE] > 0] = np.nan
-    return view.depth_to_source(metres)
+    return np.asarray(metres)
+
+
+def decode_depth(maps: Array, view: View) -> Array:
+    """Metres at the image's size: +Inf for the sky, NaN for the own vehicle and what is unseen."""
+    return view.depth_to_source(_metres(maps, view))
+
+
+def decode_relief(maps: Array, view: View, shown: Array) -> Relief:
+    """`shown` is the `View`'s, at the size of the maps."""
+    is_ground = (maps[GROUND] > 0) & shown if len(maps) > GROUND else None
+    return Relief(view.pinhole.resized(*shown.shape[::-1]), _metres(maps, view), shown, is_ground)

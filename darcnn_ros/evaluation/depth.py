@@ -1,12 +1,25 @@
 """Depth errors in metres as they are, never rescaled."""
 
+from pathlib import Path
+
 import numpy as np
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.errors import InputError
+from darcnn_ros.io.images import read_depth
 
 MAX_DEPTH = 80.0
 GARG_ROWS = (0.40810811, 0.99189189)
 GARG_COLUMNS = (0.03594771, 0.96405229)
+
+
+def read_like(path: Path, truth: Array, truth_name: object) -> Array:
+    """A depth result, which must have its truth's size."""
+    found = read_depth(path)
+    if truth.shape != found.shape:
+        sizes = [f"{values.shape[1]}x{values.shape[0]}" for values in (found, truth)]
+        raise InputError(f"{path}: is {sizes[0]} but {truth_name} is {sizes[1]}")
+    return found
 
 
 def has_kitti_shape(depth: Array) -> bool:

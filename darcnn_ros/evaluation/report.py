@@ -90,6 +90,47 @@ def _print_obstacles(depth: Mapping[str, Any]) -> None:
     print(table)
 
 
+# The measures against a LiDAR: each one's heading and format.
+_LIDAR_COLUMNS = {
+    "frames": ("Frames", "d"),
+    "abs_rel": ("AbsRel", ".3f"),
+    "obstacle_abs_rel": ("Obstacle\nAbsRel", ".3f"),
+    "unseen": ("Unseen", ".1%"),
+    "raised": ("Road\nraised", ".1%"),
+    "objects": ("Objects", "d"),
+    "distance_error": ("Distance\nerror", ".1%"),
+    "within_two_sigma": ("Within\n2 sigma", ".0%"),
+}
+
+
+def lidar_table(title: str, rows: Mapping[str, Mapping[str, Any]]) -> Table:
+    columns = {
+        key: how for key, how in _LIDAR_COLUMNS.items() if any(key in r for r in rows.values())
+    }
+    table = _table(title, "", *(heading for heading, _ in columns.values()))
+    table.padding = (0, 0)
+    for column in table.columns[1:]:
+        column.no_wrap = True
+    table.columns[0].overflow = "fold"
+    for name, row in rows.items():
+        cells = ("-" if row.get(k) is None else format(row[k], f) for k, (_, f) in columns.items())
+        table.add_row(Text(name), *cells)
+    return table
+
+
+def lidar_tables(figures: Mapping[str, Any]) -> list[Table]:
+    cameras = figures["cameras"]
+    short = {name.partition("/image")[0] or name: its for name, its in cameras.items()}
+    cameras = short if len(short) == len(cameras) else cameras
+    return [
+        lidar_table(
+            "Against the LiDAR", {**cameras, **({"All": figures} if len(cameras) > 1 else {})}
+        ),
+        lidar_table("Obstacles by range", figures["obstacles_by_range"]),
+        lidar_table("Objects by range", figures["objects_by_range"]),
+    ]
+
+
 def print_tables(figures: Mapping[str, Any]) -> None:
     if "road_users" in figures:
         _print_road_users(figures["road_users"])
@@ -115,6 +156,14 @@ def print_tables(figures: Mapping[str, Any]) -> None:
         print(table)
         if depth.keys() & {"unseen", "raised"}:
             _print_obstacles(depth)
+    if (scan := figures.get("scan")) and scan["frames"]:
+        table = _table("Bearings of the scan", "Frames", "Met", "Missed", "Blocked")
+        table.add_row(
+            str(scan["frames"]), *(_percent(scan[k]) for k in ("met", "missed", "blocked"))
+        )
+        print(table)
+    if "lidar" in figures:
+        print(*lidar_tables(figures["lidar"]))
     if voids := figures.get("no_depth"):
         table = _table("Pixels given no depth", "Frames", "Sky", "Own vehicle", "Others, low down")
         shares = (voids[key] for key in ("sky", "own_vehicle", "other"))

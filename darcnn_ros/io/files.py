@@ -15,6 +15,7 @@ from darcnn_ros.errors import InputError, first_line
 
 JOB = "job.txt"
 UNFINISHED = "UNFINISHED"
+FRAME_INDEX = "frames.jsonl"  # Of `detect`'s results.
 MAX_TEXT_BYTES = 1 << 30
 
 
@@ -118,10 +119,10 @@ def write_file(path: Path, content: bytes | str) -> None:
         partial.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def require_new(path: Path) -> None:
+def require_new(path: Path, option: str = "--out", *, beside: str = "") -> None:
     """Refuse an output path that holds anything."""
-    if path.exists() and (not path.is_dir() or any(path.iterdir())):
-        raise InputError(f"{path}: already exists; choose another --out or remove it")
+    if path.exists() and (not path.is_dir() or set(os.listdir(path)) - {beside}):
+        raise InputError(f"{path}: already exists; choose another {option} or remove it")
 
 
 @contextmanager
@@ -146,8 +147,11 @@ def unfinished_folder(folder: Path) -> Iterator[None]:
                 folder.rmdir()
 
 
-def claim_folder(folder: Path, job: str) -> bool:
-    """Take `folder` for a job that resumes. True if the same job had already begun there."""
+def claim_folder(folder: Path, job: str, *, beside: str = "") -> bool:
+    """Take `folder` for a job that resumes. True if the same job had already begun there.
+
+    It must hold nothing else but an entry called `beside`.
+    """
     record = folder / JOB
     if record.is_file():
         if read_text(record) != job:
@@ -155,6 +159,6 @@ def claim_folder(folder: Path, job: str) -> bool:
                 f"{folder}: holds another job (see {record.name}); choose another --out"
             )
         return True
-    require_new(folder)
+    require_new(folder, beside=beside)
     write_file(record, job)
     return False

@@ -86,6 +86,17 @@ def read_image(path: Path, flags: int = cv2.IMREAD_COLOR) -> Array:
         return decode_image(data, flags)
 
 
+def image_size(path: Path) -> tuple[int, int]:
+    """(width, height) as `read_image` would give it, from the file's header alone."""
+    try:
+        with Image.open(path) as header:
+            width, height = header.size
+            is_turned = header.format != "PNG" and header.getexif().get(_EXIF_ORIENTATION, 1) > 4
+    except (OSError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path}: not an image, or a damaged one") from error
+    return (height, width) if is_turned else (width, height)
+
+
 def write_image(path: Path, image: Array) -> None:
     write_file(path, cv2.imencode(path.suffix, image)[1].tobytes())
 

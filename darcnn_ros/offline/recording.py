@@ -2,131 +2,48 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
-from rosbags.typesys import Stores, get_typestore
-from scipy.spatial.transform import Rotation
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.kitti import Calibration
-from darcnn_ros.camera.messages import info_fields
 from darcnn_ros.datasets.kitti.layout import find_layout
 from darcnn_ros.datasets.kitti.lidar import read_scan
-from darcnn_ros.datasets.kitti.poses import IMU_HEIGHT, read_poses
-from darcnn_ros.errors import InputError
+from darcnn_ros.datasets.kitti.poses import camera_to_base, lidar_to_base, read_poses
+from darcnn_ros.errors import InputError, naming
 from darcnn_ros.io.progress import Skipped
+from darcnn_ros.messages import sensors
+from darcnn_ros.messages.geometry import TF, TF_STATIC, make_header, transforms
+from darcnn_ros.messages.store import Record, as_record
 from darcnn_ros.sources import Frame, Source
+from darcnn_ros.sources.frame import OPTICAL_FRAME
 
-LAST_STAMP = 2**31 * 10**9
-TYPES = get_typestore(Stores.ROS2_HUMBLE)  # These messages are the same in later releases.
 IMAGE = "/camera/image_raw"
 INFO = "/camera/camera_info"
 POINTS = "/velodyne_points"
-TF = "/tf"
-TF_STATIC = "/tf_static"
-OPTICAL_FRAME = "camera_optical"
 _OPTICAL_TO_BODY = np.array([[0, 0, 1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]], float)
-_IMU_TO_BASE = np.eye(4) + np.outer([0, 0, IMU_HEIGHT, 0], [0, 0, 0, 1])
-_BASE_TO_IMU = np.linalg.inv(_IMU_TO_BASE)
-_FLOAT32 = 7  # sensor_msgs/PointField's
-
-
-class Record(NamedTuple):
-    topic: str
-    kind: str
-    content: bytes
-
-
-def _make(kind: str, *values: Any, **fields: Any) -> Any:
-    return TYPES.types[kind.replace("/", "/msg/")](*values, **fields)
-
-
-def _record(topic: str, kind: str, *values: Any, **fields: Any) -> Record:
-    message = _make(kind, *values, **fields)
-    return Record(
-        topic, message.__msgtype__, bytes(TYPES.serialize_cdr(message, message.__msgtype__))
-    )
-
-
-def _header(stamp: int, frame: str) -> Any:
-    return _make("std_msgs/Header", _make("builtin_interfaces/Time", *divmod(stamp, 10**9)), frame)
-
-
-def _transforms(topic: str, stamp: int, links: dict[tuple[str, str], Array]) -> Record:
-    """`links` takes (parent, child) to the (4, 4) from the child's frame to the parent's."""
-    transforms = []
-    for (parent, child), matrix in links.items():
-        rotation = _make(
-            "geometry_msgs/Quaternion", *Rotation.from_matrix(matrix[:3, :3]).as_quat()
-        )
-        transform = _make(
-            "geometry_msgs/Transform", _make("geometry_msgs/Vector3", *matrix[:3, 3]), rotation
-        )
-        transforms.append(
-            _make("geometry_msgs/TransformStamped", _header(stamp, parent), child, transform)
-        )
-    return _record(topic, "tf2_msgs/TFMessage", transforms)
-
-
-def _cloud(stamp: int, scan: Array) -> Record:
-    fields = [
-        _make("sensor_msgs/PointField", name, 4 * i, _FLOAT32, 1)
-        for i, name in enumerate(("x", "y", "z", "intensity"))
-    ]
-    layout = {
-        "height": 1,
-        "width": len(scan),
-        "point_step": 16,
-        "row_step": scan.nbytes,
-        "is_bigendian": False,
-    }
-    data = scan.reshape(-1).view(np.uint8)
-    return _record(
-        POINTS,
-        "sensor_msgs/PointCloud2",
-        _header(stamp, "velodyne"),
-        fields=fields,
-        data=data,
-        is_dense=True,
-        **layout,
-    )
+_BODY_TO_OPTICAL = _OPTICAL_TO_BODY.T
 
 
 def _camera(frame: Frame) -> list[Record]:
-    header = _header(frame.stamp, OPTICAL_FRAME)
-    height, width, _ = frame.image.shape
-    image = _record(
-        IMAGE,
-        "sensor_msgs/Image",
-        header,
-        height,
-        width,
-        "bgr8",
-        0,
-        3 * width,
-        frame.image.reshape(-1),
-    )
+    header = make_header(frame.stamp, OPTICAL_FRAME)
+    image = Record(IMAGE, sensors.IMAGE_KIND, sensors.image(frame.image, header))
     if frame.camera is None:
         return [image]
-    fields = {
-        key: np.array(value) if isinstance(value, list) else value
-        for key, value in info_fields(frame.camera).items()
-    }
-    roi = _make("sensor_msgs/RegionOfInterest", 0, 0, 0, 0, False)
-    return [
-        _record(
-            INFO, "sensor_msgs/CameraInfo", header, binning_x=0, binning_y=0, roi=roi, **fields
-        ),
-        image,
-    ]
+    return [as_record(INFO, sensors.camera_info(frame.camera, header)), image]
+
+
+def _cloud(stamp: int, scan: Array) -> Record:
+    names = ("x", "y", "z", "intensity")
+    return as_record(POINTS, sensors.cloud(scan, names, make_header(stamp, "velodyne")))
 
 
 def _mounting(calibration: Calibration) -> dict[tuple[str, str], Array]:
     """The camera's offset from camera 0 is in these, and so not in CameraInfo's P."""
-    lidar_to_base = _IMU_TO_BASE @ np.linalg.inv(calibration.imu_to_lidar())
-    body_to_base = lidar_to_base @ np.linalg.inv(_OPTICAL_TO_BODY @ calibration.lidar_to_camera())
-    return {("base_link", "velodyne"): lidar_to_base, ("base_link", "camera_link"): body_to_base}
+    return {
+        ("base_link", "velodyne"): lidar_to_base(calibration),
+        ("base_link", "camera_link"): camera_to_base(calibration) @ _BODY_TO_OPTICAL,
+    }
 
 
 def record(path: Path, source: Source, skipped: Skipped) -> Iterator[tuple[int, list[Record]]]:
@@ -151,22 +68,24 @@ def record(path: Path, source: Source, skipped: Skipped) -> Iterator[tuple[int, 
     if poses:  # Autoware's tracker works in map.
         links["map", "odom"] = np.eye(4)
     for frame in source.frames:
-        if isinstance(frame, InputError):
-            skipped.add(frame)
-            continue
-        if not 0 <= frame.stamp < LAST_STAMP:
-            skipped.add(InputError(f"{path}: ROS's stamps run from 1970 to 2038, and its do not"))
+        try:
+            if isinstance(frame, InputError):
+                raise frame
+            with naming(path):
+                pictures = _camera(frame)
+        except InputError as error:
+            skipped.add(error)
             continue
         if frame.camera is None:
             skipped.note(
                 f"{frame.uncalibrated}, so there is no CameraInfo: metres need --calib or --fov"
             )
-        records = [_transforms(TF_STATIC, frame.stamp, links)] if links else []
+        records = [as_record(TF_STATIC, transforms(frame.stamp, links))] if links else []
         links = {}
         if frame.stem in poses:
-            pose = _IMU_TO_BASE @ poses[frame.stem] @ _BASE_TO_IMU
-            records.append(_transforms(TF, frame.stamp, {("odom", "base_link"): pose}))
-        records += _camera(frame)
+            moved = transforms(frame.stamp, {("odom", "base_link"): poses[frame.stem]})
+            records.append(as_record(TF, moved))
+        records += pictures
         try:
             if scan := scans.get(frame.stem):
                 records.append(_cloud(frame.stamp, read_scan(scan)))

@@ -1,6 +1,6 @@
-"""The labels, depth, tracks and overlays that `darcnn detect` writes."""
+"""The labels, depth, scans, tracks and overlays that `darcnn detect` writes."""
 
-from concurrent.futures import Future
+import json
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
@@ -10,17 +10,21 @@ import cv2
 from darcnn_ros.arrays import Array
 from darcnn_ros.datasets.kitti.labels import format_results, format_tracks, with_alternatives
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.files import atomic, write_file
+from darcnn_ros.io.files import FRAME_INDEX, atomic, write_file
 from darcnn_ros.io.images import write_depth, write_image
 from darcnn_ros.perceiver import Perceiver
-from darcnn_ros.scene.draw import draw_overlay
-from darcnn_ros.scene.tracking import Tracker
-from darcnn_ros.scene.types import Scene
+from darcnn_ros.scene.draw import Style, draw_overlay
+from darcnn_ros.scene.types import Detection, Scan, Scene
 from darcnn_ros.sources import Frame, Source
 
 
+def format_scan(scan: Scan) -> str:
+    rows = zip(scan.bearings.tolist(), scan.ranges.tolist(), strict=True)
+    return "".join(f"{bearing} {metres:.2f}\n" for bearing, metres in rows)
+
+
 class ResultFiles(ExitStack):
-    """Its methods wait for a frame's scene. `write_sequence` must get the frames in order.
+    """`write_sequence` must get the frames in order.
 
     `close` keeps the tracks and the video as far as they got, however the run ended.
     """
@@ -37,42 +41,47 @@ class ResultFiles(ExitStack):
         self._source = source
         self._overlay = overlay
         self._video: tuple[cv2.VideoWriter, tuple[int, int]] | None = None
-        self._tracks: TextIO | None = None
-        self._tracker = Tracker()
+        self._lists: dict[str, TextIO] = {}
         self._count = 0
         self._pictures = 0
 
-    def write_frame(self, frame: Frame, seen: Future[Scene]) -> None:
-        scene = seen.result()
+    def _rows(self, scene: Scene) -> list[Detection]:
+        if self._ranked_from is None:
+            return list(scene.detections)
+        return with_alternatives(scene.detections, self._ranked_from)
+
+    def write_frame(self, frame: Frame, scene: Scene) -> None:
         if self._detects:
-            rows = list(scene.detections)
-            if self._ranked_from is not None:
-                rows = with_alternatives(rows, self._ranked_from)
-            lines = format_results(rows, frame.offset)
+            lines = format_results(self._rows(scene), frame.offset)
             write_file(self._out / "labels" / f"{frame.stem}.txt", lines)
         if scene.depth is not None and frame.depth is None:  # Or it would be a copy.
             write_depth(self._out / "depth" / f"{frame.stem}.png", scene.depth)
+        if scene.scan:
+            write_file(self._out / "scan" / f"{frame.stem}.txt", format_scan(scene.scan))
 
-    def write_sequence(self, frame: Frame, seen: Future[Scene]) -> None:
-        scene = seen.result()
+    def write_sequence(self, frame: Frame, tracked: Scene, style: Style) -> None:
         rate = self._source.rate
         if rate is not None and self._detects:
-            scene = self._tracker.update(scene, frame.stamp, frame.camera, frame.pose)
-            self._add_tracks(frame, scene)
+            number = int(frame.stem) if frame.stem.isdecimal() else self._count
+            lines = format_tracks(number, tracked.detections, frame.offset)
+            self._append(f"tracks/{self._source.name}.txt", lines)
+        if frame.camera:
+            sigmas = [round(d.box3d.z_sigma, 3) if d.box3d else None for d in self._rows(tracked)]
+            entry = {"stem": frame.stem, "stamp": frame.stamp, "topic": self._source.topic}
+            self._append(FRAME_INDEX, json.dumps(entry | {"z_sigma": sigmas}) + "\n")
+        self._count += 1
         if self._overlay:
-            picture = draw_overlay(frame.image, scene, frame.camera)
+            picture = draw_overlay(frame.image, tracked, frame.camera, style)
             if rate is None:
                 write_image(self._out / "overlay" / f"{frame.stem}.jpg", picture)
             else:
                 self._add_to_video(picture, rate)
 
-    def _add_tracks(self, frame: Frame, scene: Scene) -> None:
-        if self._tracks is None:
-            partial = self.enter_context(atomic(self._out / "tracks" / f"{self._source.name}.txt"))
-            self._tracks = self.enter_context(partial.open("w", encoding="utf-8"))
-        number = int(frame.stem) if frame.stem.isdecimal() else self._count
-        self._tracks.write(format_tracks(number, scene.detections, frame.offset))
-        self._count += 1
+    def _append(self, name: str, lines: str) -> None:
+        if name not in self._lists:
+            partial = self.enter_context(atomic(self._out / name))
+            self._lists[name] = self.enter_context(partial.open("w", encoding="utf-8"))
+        self._lists[name].write(lines)
 
     def _add_to_video(self, picture: Array, rate: float) -> None:
         if self._video is None:

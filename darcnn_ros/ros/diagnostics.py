@@ -68,6 +68,13 @@ class Health:
                 else:
                     self._node.get_logger().warning(text)
 
+    def warn(self, subject: str, text: str) -> None:
+        """With no text, it clears the subject."""
+        if text:
+            self.fault(subject, WARN, text)
+        else:
+            self.clear(subject)
+
     def time(self, milliseconds: Mapping[str, float]) -> None:
         with self._lock:
             for name, value in milliseconds.items():

@@ -16,12 +16,12 @@ from darcnn_ros.camera.calibration import CalibrationFile, is_rectified
 from darcnn_ros.camera.info_check import InfoCheck
 from darcnn_ros.camera.messages import info_topic, stamp_ns, to_bgr
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.camera.mounting import check_mounting
 from darcnn_ros.errors import CalibrationError, InputError, naming
 from darcnn_ros.ros.diagnostics import ERROR, WARN, Health
 from darcnn_ros.ros.pairing import Pairing
 from darcnn_ros.ros.subscription import Follower
 from darcnn_ros.ros.transforms import Lookup
+from darcnn_ros.scene.mounting import Mounting, find_mounting, with_height
 
 INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
 
@@ -31,6 +31,7 @@ class DecodedFrame(NamedTuple):
     image: Array
     camera: Camera | None
     depth: Array | None  # For an RGB-D model.
+    mounting: Mounting | None
 
 
 class Arrival(NamedTuple):
@@ -152,27 +153,23 @@ class Feed:
             image = to_bgr(message)
         self._must_change("picture", image[::9, ::9].tobytes())
         self._must_change("stamp", stamp_ns(message))
-        camera = depth = None
+        camera = depth = mounting = not_optical = None
         if self._pairing:
             depth = self._pairing.decode(arrival.depth, message.header.frame_id, image)
-        not_optical = self._check_mounting(message.header)
+        try:
+            mounting = self._mounting(message.header)
+        except CalibrationError as error:
+            not_optical = error
         with self._health.watching("camera", "2D boxes only"):
             if not_optical:
                 raise not_optical
             camera = self._camera(message.header, (image.shape[1], image.shape[0]))
-        return DecodedFrame(message.header, image, camera, depth)
+        return DecodedFrame(message.header, image, camera, depth, mounting)
 
-    def _check_mounting(self, header: Header) -> CalibrationError | None:
-        """Raises if TF shows the camera turned. Returns the fault of a non-optical frame."""
-        try:
-            to_base = self._lookup(self._node.get_parameter("base_frame").value, header)
-        except InputError:  # A camera with no TF is ordinary.
-            return None
-        try:
-            check_mounting(to_base, header.frame_id)
-        except CalibrationError as error:
-            return error
-        return None
+    def _mounting(self, header: Header) -> Mounting | None:
+        base_frame, height = (self._node.get_parameter(n).value for n in ("base_frame", "height"))
+        by_tf = find_mounting(lambda to: self._lookup(to, header), header.frame_id, base_frame)
+        return with_height(by_tf, None if height < 0 else height)
 
     def _check_age(self, message: Any) -> None:
         most = self._node.get_parameter("max_age").value

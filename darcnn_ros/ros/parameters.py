@@ -15,6 +15,7 @@ from rclpy.parameter import Parameter
 
 from darcnn_ros.engine.backends import BACKENDS
 from darcnn_ros.engine.model_file import DEFAULT_MODEL
+from darcnn_ros.messages.topics import Settings
 
 
 class Setting(NamedTuple):
@@ -68,9 +69,15 @@ PARAMETERS = {
         "For an RGB-D model: seconds that an image's stamp and its depth's may differ",
         (0.0, 1.0),
     ),
-    "base_frame": Setting("base_link", "The frame of ~/objects"),
+    "base_frame": Setting(Settings().base_frame, "The frame of ~/objects"),
     "odom_frame": Setting(
         "auto", "The frame that is fixed to the ground; auto for odom or else map; empty for none"
+    ),
+    "height": Setting(
+        -1.0,
+        "The camera's, in metres over the road; below 0 for TF's, and 0 to correct nothing by it",
+        (-1.0, 10.0),
+        live=True,
     ),
     "timeout": Setting(
         2.0,
@@ -84,11 +91,12 @@ PARAMETERS = {
     "tf_timeout": Setting(
         0.02, "Seconds to wait for odometry to reach an image's stamp", (0.0, 1.0), live=True
     ),
+    "depth.shrink": Setting(1, "~/depth/image's sides are divided by this", (1, 16), live=True),
     "points.spacing": Setting(
-        0.005, "Radians between the points of ~/points", (0.0, 0.1), live=True
+        Settings().point_spacing, "Radians between the points of ~/points", (0.0, 0.1), live=True
     ),
     "points.max_range": Setting(
-        40.0, "Metres along z at which ~/points ends", (1.0, 250.0), live=True
+        Settings().point_range, "Metres along z at which ~/points ends", (1.0, 250.0), live=True
     ),
 }
 

@@ -10,7 +10,7 @@ from darcnn_ros.perceiver import Perceiver, uncalibrated
 from darcnn_ros.ros.diagnostics import ERROR, WARN, Health
 from darcnn_ros.ros.feed import Arrival, DecodedFrame, Feed
 from darcnn_ros.ros.publishers import Outputs
-from darcnn_ros.scene.types import Scene
+from darcnn_ros.scene.observation import Observation
 
 THREAD = "darcnn-perceive"
 _BUILDING = (WARN, "An engine is being built. That happens once, and takes minutes on a Jetson")
@@ -66,7 +66,7 @@ class Pipeline:
                         sent = sender.submit(self._send, *seen, taken.time)
                 self._busy = None
 
-    def _perceive(self, arrival: Arrival) -> tuple[DecodedFrame, Scene] | None:
+    def _perceive(self, arrival: Arrival) -> tuple[DecodedFrame, Observation] | None:
         """None for a frame that went stale while its engine was built."""
         began = time.monotonic()
         frame = self._feed.decode(arrival)
@@ -80,15 +80,17 @@ class Pipeline:
         self._busy = (hung, time.monotonic())
         self._perceiver.score = self._score()
         with naming(self._feed.topic):
-            scene = self._perceiver.perceive(frame.image, frame.camera, depth=frame.depth)
+            observation = self._perceiver.observe(
+                frame.image, frame.camera, depth=frame.depth, mounting=frame.mounting
+            )
         self._health.time({"convert": 1000 * (converted - began), **self._perceiver.stage_ms})
-        return frame, scene
+        return frame, observation
 
-    def _send(self, frame: DecodedFrame, scene: Scene, arrived: float) -> None:
+    def _send(self, frame: DecodedFrame, observation: Observation, arrived: float) -> None:
         with self._sending, self._health.watching("output", "not all is published", ERROR):
             if self._running:
                 began = time.monotonic()
-                self._outputs.publish(scene, frame)
+                self._outputs.publish(observation, frame, arrived)
                 now = time.monotonic()
                 self._health.time(
                     {"publish": 1000 * (now - began), "delay": 1000 * (now - arrived)}

@@ -1,6 +1,5 @@
 """Publishes a source as a live camera would."""
 
-import importlib
 import logging
 import threading
 import time
@@ -20,8 +19,10 @@ from rosgraph_msgs.msg import Clock
 from darcnn_ros.camera.messages import info_topic
 from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.io.progress import Skipped
-from darcnn_ros.offline.recording import IMAGE, INFO, TF_STATIC, Record, record
-from darcnn_ros.ros.process import ros_running
+from darcnn_ros.messages.geometry import TF_STATIC
+from darcnn_ros.messages.store import Record
+from darcnn_ros.offline.recording import IMAGE, INFO, record
+from darcnn_ros.ros.process import message_class, ros_running
 from darcnn_ros.sources import Frame, Source, SourceOptions, open_source
 from darcnn_ros.sources.frame import USUAL_RATE
 
@@ -59,8 +60,6 @@ class _Player(Node):
 
     def _publisher(self, entry: Record) -> Any:
         if entry.topic not in self._by_topic:
-            package, _, name = entry.kind.rpartition("/")
-            kind = getattr(importlib.import_module(package.replace("/", ".")), name)
             durability = (
                 DurabilityPolicy.TRANSIENT_LOCAL
                 if entry.topic == TF_STATIC
@@ -68,7 +67,7 @@ class _Player(Node):
             )
             qos = QoSProfile(depth=5, durability=durability)
             self._by_topic[entry.topic] = self.create_publisher(
-                kind, self._names.get(entry.topic, entry.topic), qos
+                message_class(entry.kind), self._names.get(entry.topic, entry.topic), qos
             )
         return self._by_topic[entry.topic]
 

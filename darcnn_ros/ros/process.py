@@ -1,14 +1,22 @@
-"""A ROS process's start and clean end."""
+"""A ROS process's start and clean end, and its classes of messages."""
 
+import importlib
 import signal
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import rclpy
 from rclpy.signals import SignalHandlerOptions
 
 from darcnn_ros.errors import InputError, first_line
+
+
+def message_class(kind: str) -> Any:
+    """rclpy's, for `package/msg/Name`."""
+    package, _, name = kind.rpartition("/")
+    return getattr(importlib.import_module(package.replace("/", ".")), name)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """What one frame yields. Metres are in the camera's optical frame: x right, y down, z forward."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.scene.ground import UP, Plane
 
 # Assumed, not predicted: only the distance's uncertainty comes from the network.
 SIDEWAYS_SIGMA, SIDEWAYS_SIGMA_PER_METRE, ANGLE_SIGMA = 0.05, 0.003, 0.25
@@ -49,11 +51,11 @@ class Box3D:
     height: float
     yaw: float  # Radians about y. 0 faces right and -pi/2 away, as KITTI's rotation_y.
     z_sigma: float  # The standard deviation of center[2].
+    up: tuple[float, float, float] = UP  # The ground's normal. The box is tilted to stand on it.
 
     def corners(self) -> Array:
         """(8, 3), the front face first; `BOX_EDGES` joins them."""
-        sizes = np.array([self.length, self.width, self.height])
-        return box_corners(np.array(self.center), sizes, np.array(self.yaw))
+        return corners([self])[0]
 
     def pose(self) -> Array:
         """(4, 4) from the object's own frame (x forward, y left, z up) to the camera's."""
@@ -64,18 +66,37 @@ class Box3D:
         return covariances([self])[0]
 
 
+def _pose(box: Box3D) -> tuple[float, ...]:
+    """Its forward axis lies in the ground, and points along `yaw` as seen down the camera's y."""
+    ux, uy, uz = box.up
+    fx, fz = math.cos(box.yaw), -math.sin(box.yaw)
+    fy = -(fx * ux + fz * uz) / uy
+    length = math.hypot(1, fy)
+    fx, fy, fz = fx / length, fy / length, fz / length
+    x, y, z = box.center
+    return (
+        fx, uy * fz - uz * fy, ux, x,
+        fy, uz * fx - ux * fz, uy, y,
+        fz, ux * fy - uy * fx, uz, z,
+        0, 0, 0, 1,
+    )  # fmt: skip
+
+
 def poses(boxes: Sequence[Box3D]) -> Array:
     """(N, 4, 4): each box's `pose`."""
-    matrices = np.tile(np.eye(4), (len(boxes), 1, 1))
-    forward_down_left = yaw_matrices(np.array([box.yaw for box in boxes]))
-    matrices[:, :3, :3] = forward_down_left[..., [0, 2, 1]] * (1, 1, -1)
-    matrices[:, :3, 3] = [box.center for box in boxes]
-    return matrices
+    return np.array([_pose(box) for box in boxes]).reshape(-1, 4, 4)
+
+
+def corners(boxes: Sequence[Box3D]) -> Array:
+    """(N, 8, 3): each box's `corners`."""
+    sizes = np.array([(box.length, box.width, -box.height) for box in boxes]).reshape(-1, 1, 3)
+    placed = poses(boxes).transpose(0, 2, 1)
+    return np.asarray(_CORNERS[:, [0, 2, 1]] * sizes @ placed[:, :3, :3] + placed[:, 3:, :3])
 
 
 def covariances(boxes: Sequence[Box3D]) -> Array:
     """(N, 3, 3): each box's `covariance`."""
-    table = np.array([(*box.center, box.z_sigma) for box in boxes])[..., None]
+    table = np.array([(*box.center, box.z_sigma) for box in boxes]).reshape(-1, 4, 1)
     along = table[:, :3] / table[:, 2:3] * table[:, 3:]
     sideways = SIDEWAYS_SIGMA + SIDEWAYS_SIGMA_PER_METRE * table[:, 2:3]
     return along * along.transpose(0, 2, 1) + np.diag([1, 1, 0]) * sideways**2
@@ -92,6 +113,11 @@ class Track:
     velocity: tuple[float, float, float] | None  # m/s. None until its third sighting.
     velocity_covariance: Array | None = field(compare=False)  # (3, 3)
     relative: bool  # To the camera; otherwise the velocity is over the ground.
+    center_covariance: Array | None = field(default=None, compare=False)  # (3, 3)
+    size: tuple[float, float, float] | None = None  # Length, width and height, averaged.
+    yaw: float | None = None  # Filtered. Once the track is confirmed, it never flips.
+    stationary: bool = False  # Likely to stand still. Only the camera's poses can tell.
+    existence: float = 1.0  # 0 to 1. It rises with each sighting, and falls while it is hidden.
 
 
 class Hypothesis(NamedTuple):
@@ -119,10 +145,21 @@ class Detection:
         return self.track is not None and not self.track.confirmed
 
     def tracked_box3d(self) -> Box3D | None:
-        """`box3d` at its track's filtered centre, if it has one."""
-        if self.box3d and self.track and self.track.center:
-            return replace(self.box3d, center=self.track.center)
-        return self.box3d
+        """`box3d` with its track's centre, size and heading, if it has one."""
+        box, track = self.box3d, self.track
+        if not (box and track and track.center):
+            return box
+        length, width, height = track.size or (box.length, box.width, box.height)
+        yaw = box.yaw if track.yaw is None else track.yaw
+        return replace(box, center=track.center, length=length, width=width, height=height, yaw=yaw)
+
+
+class Scan(NamedTuple):
+    """Free space: how far it is to the first thing on each bearing."""
+
+    bearings: Array  # Whole degrees from the optical axis, rising. Left is positive.
+    ranges: Array  # Level metres from under the camera. +Inf is clear, and NaN unknown.
+    ground: Plane  # That they lie in.
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +168,9 @@ class Scene:
     # (H, W) float32 metres along z; +Inf for sky, NaN where unseen and on the own vehicle.
     # None without a calibration, or from a model that gives no depth.
     depth: Array | None
+    ground: Plane | None = None  # None where too little of it shows.
+    scan: Scan | None = None
+    hidden: tuple[Detection, ...] = ()  # A `Tracker`'s confirmed objects that this frame lacks.
 
     def with_3d_boxes(self) -> list[tuple[Detection, Box3D]]:
         """The detections that have a 3D box, each beside it."""
@@ -144,7 +184,8 @@ class Scene:
                 return part
             return replace(part, center=tuple((part.center + shift).tolist()))
 
-        detections = (
-            replace(d, box3d=moved(d.box3d), track=moved(d.track)) for d in self.detections
+        detections, hidden = (
+            tuple(replace(d, box3d=moved(d.box3d), track=moved(d.track)) for d in these)
+            for these in (self.detections, self.hidden)
         )
-        return replace(self, detections=tuple(detections))
+        return replace(self, detections=detections, hidden=hidden)

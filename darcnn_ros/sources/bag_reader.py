@@ -4,6 +4,7 @@ rosbags' AnyReader is not used: it goes by a path's ending, and refuses a folder
 metadata, an MCAP file of ROS 1 messages, and one that was never closed.
 """
 
+import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -16,6 +17,8 @@ from rosbags.typesys import Stores, get_typestore
 
 from darcnn_ros.errors import InputError, first_line
 from darcnn_ros.io.files import list_files
+
+TF_KINDS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")  # The second is ROS 1's older name.
 
 
 class Message(NamedTuple):
@@ -119,6 +122,26 @@ class Bag:
     def decode(self, message: Message) -> Any:
         read = self._types.deserialize_ros1 if self._is_ros1 else self._types.deserialize_cdr
         try:
-            return read(message.content, message.kind)
+            return read(message.content, TF_KINDS[0] if message.kind in TF_KINDS else message.kind)
         except Exception as error:  # The decoder is generated code, which fails in many ways.
             raise InputError(f"a damaged {message.kind} message") from error
+
+
+class Follower:
+    """Reads some topics beside the images, as far as it is asked to."""
+
+    def __init__(self, bag: Bag, *topics: str) -> None:
+        self._bag = bag
+        self._messages = bag.messages(*topics) if topics else iter(())
+        self._next: Message | None = None
+
+    def until(self, recorded: int | None) -> Iterator[Any]:
+        """Decoded. Damaged ones are passed over: the images' own reader reports a damaged bag."""
+        with contextlib.suppress(InputError):
+            while message := self._next or next(self._messages, None):
+                self._next = message
+                if recorded is not None and message.recorded > recorded:
+                    return
+                self._next = None
+                with contextlib.suppress(InputError):
+                    yield self._bag.decode(message)

@@ -13,8 +13,10 @@ from darcnn_ros.camera.model import Camera
 from darcnn_ros.camera.plausibility import check_possible
 from darcnn_ros.errors import CalibrationError, InputError, naming
 from darcnn_ros.io.files import files_by_stem
+from darcnn_ros.scene.mounting import Mounting
 
 USUAL_RATE = 10.0  # Frames a second, where a source does not say.
+OPTICAL_FRAME = "camera_optical"  # Where it names none.
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,11 @@ class Frame:
     pose: Array | None = None  # (4, 4) from the optical frame to one fixed to the ground.
     depth: Array | None = None  # Metres, for an RGB-D model.
     origin: Path | None = None  # Its file, if it has one of its own.
+    frame_id: str = OPTICAL_FRAME
+    fixed_frame: str = "odom"  # That `pose` leads to.
+    to_base: Array | None = None  # (4, 4) from the optical frame to base_link.
+    mounting: Mounting | None = None
+    recorded: int = 0  # Nanoseconds at which a bag took it in.
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Source:
     count: int | None
     rate: float | None  # None for pictures that are no sequence.
     name: str
+    topic: str = ""  # Of a bag.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,9 +10,9 @@ from scipy.spatial.transform import Rotation
 from darcnn_ros import BlindCameraError, CalibrationError, Camera
 from darcnn_ros.camera.info_check import InfoCheck, stereo_offset
 from darcnn_ros.camera.messages import info_fields
-from darcnn_ros.camera.mounting import check_mounting
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.io.images import write_image
+from darcnn_ros.scene.mounting import check_mounting
 from darcnn_ros.sources import SourceOptions, open_source
 from darcnn_ros.synthetic.render import sample_image
 from samples import camera_yaml, save

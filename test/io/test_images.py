@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from darcnn_ros import InputError, Scene
+from darcnn_ros import InputError
 from darcnn_ros.io.images import read_image, write_image
 from darcnn_ros.scene.mask import Mask
 from darcnn_ros.sources import open_source
@@ -42,6 +42,6 @@ def test_a_mask_painted_on_a_frame_hides_only_the_paint(tmp_path, suffix):
     painted = sample_image(CAMERA).copy()
     painted[320:] = 0
     write_image(tmp_path / f"mask{suffix}", painted)
-    scene = Mask(tmp_path / f"mask{suffix}").apply(Scene((), np.ones((375, 1242))), 1242, 375)
-    assert np.isnan(scene.depth[324:]).all()
-    assert not np.isnan(scene.depth[:316]).any()
+    hidden = Mask(tmp_path / f"mask{suffix}").hidden(1242, 375)
+    assert hidden[324:].all()
+    assert not hidden[:316].any()

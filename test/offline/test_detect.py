@@ -11,7 +11,7 @@ from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.io.images import read_depth, read_image, write_image
 from darcnn_ros.sources import open_source
-from darcnn_ros.synthetic.drive import CAMERA, OFFSET
+from darcnn_ros.synthetic.drive import CAMERA, HEIGHT, OFFSET
 from samples import SAVED_AS, camera_yaml, empty_scene, kitti_calibration, save
 
 
@@ -28,7 +28,7 @@ def test_a_drive_from_end_to_end(darcnn, drive, truth, picture, perceiver, tmp_p
     result = darcnn("detect", drive, "--out", tmp_path)
     assert result.code == 0
     assert "Back end: " in result.err
-    assert names(tmp_path) == ["depth", "labels", "overlay.mp4", "tracks"]
+    assert names(tmp_path) == ["depth", "frames.jsonl", "labels", "overlay.mp4", "scan", "tracks"]
     assert cv2.VideoCapture(str(tmp_path / "overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) == 4
     figures = json.loads(darcnn("eval", tmp_path, "--truth", truth, "--json", "--no-plot").out)
     cars = figures["objects"]["classes"]["Car"]
@@ -37,7 +37,7 @@ def test_a_drive_from_end_to_end(darcnn, drive, truth, picture, perceiver, tmp_p
     assert figures["depth"]["abs_rel"] < 0.2
 
     scene, written = (
-        perceiver.perceive(read_image(picture), CAMERA),
+        perceiver.perceive(read_image(picture), CAMERA, height=HEIGHT),
         read_labels(tmp_path / "labels/0000000000.txt"),
     )
     np.testing.assert_allclose(

@@ -2,13 +2,13 @@
 
 import time
 
+import messages_for_tests as messages
 import rclpy
 from rclpy.time import Time
 from sensor_msgs.msg import CameraInfo, Image
 from std_msgs.msg import Header
 
 from darcnn_ros.camera.messages import stamp_ns
-from darcnn_ros.ros import messages
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
 

@@ -3,6 +3,7 @@
 import signal
 import threading
 
+import messages_for_tests as messages
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -14,7 +15,6 @@ from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.engine.backends import Backend
 from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.errors import EngineError
-from darcnn_ros.ros import messages
 from darcnn_ros.synthetic.drive import CAMERA
 
 FLAT, SOLID = "/darcnn/detections", "/darcnn/detections_3d"

@@ -1,5 +1,6 @@
 """Models with other inputs and outputs than the shipped one's, cut or grown from its graph."""
 
+import messages_for_tests as messages
 import numpy as np
 import onnx
 import pytest
@@ -12,7 +13,6 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from darcnn_ros.camera.messages import stamp_ns, to_metres
 from darcnn_ros.engine.model_file import ModelFile
-from darcnn_ros.ros import messages
 from darcnn_ros.synthetic.drive import CAMERA
 
 FLAT, SOLID, DEPTH = "/darcnn/detections", "/darcnn/detections_3d", "/darcnn/depth/image"

@@ -4,6 +4,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import cv2
+import messages_for_tests as messages
 import numpy as np
 import pytest
 import yaml
@@ -17,7 +18,6 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from darcnn_ros.camera.messages import stamp_ns, to_intrinsics
-from darcnn_ros.ros import messages
 from darcnn_ros.ros.parameters import PARAMETERS
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA

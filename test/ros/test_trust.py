@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from xml.etree import ElementTree
 
+import messages_for_tests as messages
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
@@ -15,7 +16,6 @@ from sensor_msgs.msg import Image, PointCloud2
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
 from darcnn_ros.camera.messages import stamp_ns
-from darcnn_ros.ros import messages
 from darcnn_ros.synthetic.drive import CAMERA
 
 SUBSCRIBER = """import rclpy, vision_msgs.msg

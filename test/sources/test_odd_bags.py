@@ -10,7 +10,8 @@ from mcap.writer import Writer as McapWriter
 from bags import assert_same_frames, rewrite
 from darcnn_ros import InputError
 from darcnn_ros.io.progress import Skipped
-from darcnn_ros.offline.recording import IMAGE, INFO, TYPES, record
+from darcnn_ros.messages.store import TYPES
+from darcnn_ros.offline.recording import IMAGE, INFO, record
 from darcnn_ros.sources import SourceOptions, open_source
 from darcnn_ros.synthetic.drive import CAMERA
 from samples import kitti_calibration, save

@@ -8,7 +8,7 @@ import signal
 import pytest
 
 from darcnn_ros import InputError
-from darcnn_ros.datasets.coco import find_coco, read_coco
+from darcnn_ros.datasets.coco import coco_files, read_coco
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.io.images import write_image
 from darcnn_training.data.folders import read_frames
@@ -56,7 +56,7 @@ def names_in(path):
 )
 def test_coco_as_tools_write_it(tmp_path, form):
     write_coco(tmp_path, **form)
-    assert names_in(tmp_path) == names_in(find_coco(tmp_path)) == ["car", "car"]
+    assert names_in(tmp_path) == names_in(*coco_files(tmp_path)) == ["car", "car"]
 
 
 def test_a_subsets_own_images_come_first(tmp_path):

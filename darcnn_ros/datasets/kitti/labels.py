@@ -140,6 +140,7 @@ def format_labels(labels: Labels, offset: Array) -> str:
             z_sigma=0,
         )
         name, known = ("DontCare", None) if name == DONT_CARE else (name.capitalize(), box3d)
+        known = known if labels.has_3d[i] else None
         lines.append(
             f"{name} {labels.truncation[i]:.2f} {labels.occlusion[i]:.0f} "
             f"{_geometry(labels.boxes[i], known, offset)}\n"

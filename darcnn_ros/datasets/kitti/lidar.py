@@ -10,6 +10,7 @@ from darcnn_ros.camera.model import Camera
 from darcnn_ros.datasets.layout import FrameFiles
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_bytes
+from darcnn_ros.scene.lidar import project_points
 
 
 def read_scan(path: Path) -> Array:
@@ -21,16 +22,8 @@ def read_scan(path: Path) -> Array:
 
 
 def project_scan(scan: Array, calibration: Calibration, camera: Camera) -> Array:
-    """(H, W) float32 metres of the nearest point on each pixel, 0 where there is none."""
-    transform = calibration.lidar_to_camera()
-    points = scan[:, :3] @ transform[:3, :3].T + transform[:3, 3]
-    points = points[points[:, 2] > 1]
-    points = points[np.argsort(-points[:, 2])]
-    pixels = np.rint(camera.project(points)).astype(int)
-    inside = ((pixels >= 0) & (pixels < camera.size)).all(axis=1)
-    depth = np.zeros((camera.height, camera.width), np.float32)
-    depth[pixels[inside, 1], pixels[inside, 0]] = points[inside, 2]
-    return depth
+    """(H, W) float32 metres, 0 where no point shows."""
+    return project_points(scan[:, :3], calibration.lidar_to_camera(), camera)
 
 
 def measured_depth(frame: FrameFiles, camera: Camera) -> Array | None:

@@ -6,12 +6,23 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.kitti import Calibration
 from darcnn_ros.datasets.layout import Layout
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_lines
 
 EARTH_RADIUS = 6378137.0
 IMU_HEIGHT = 0.93  # Metres above the road, by KITTI's drawing of its car.
+_IMU_TO_BASE = np.eye(4) + np.outer([0, 0, IMU_HEIGHT, 0], [0, 0, 0, 1])
+
+
+def lidar_to_base(calibration: Calibration) -> Array:
+    """(4, 4) to base_link, which lies on the road under the IMU."""
+    return np.asarray(_IMU_TO_BASE @ np.linalg.inv(calibration.imu_to_lidar()))
+
+
+def camera_to_base(calibration: Calibration) -> Array:
+    return np.asarray(lidar_to_base(calibration) @ np.linalg.inv(calibration.lidar_to_camera()))
 
 
 def _records(path: Path) -> list[list[float]]:
@@ -30,7 +41,7 @@ def _records(path: Path) -> list[list[float]]:
 
 
 def read_poses(layout: Layout) -> dict[str, Array]:
-    """By stem, (4, 4) from the IMU's frame to east, north and up from where it began."""
+    """By stem, (4, 4) from base_link to east, north and up from where it began."""
     if layout.poses is None:
         return {}
     if layout.poses.is_dir():
@@ -54,4 +65,5 @@ def read_poses(layout: Layout) -> dict[str, Array]:
     poses = np.tile(np.eye(4), (len(table), 1, 1))
     poses[:, :3, :3] = Rotation.from_euler("xyz", table[:, 3:]).as_matrix()
     poses[:, :3, 3] = places - places[0]
+    poses = _IMU_TO_BASE @ poses @ np.linalg.inv(_IMU_TO_BASE)
     return dict(zip(records, poses, strict=True))

@@ -9,6 +9,7 @@ from darcnn_ros.scene.ground import FIT_RANGE, fit_ground, measured_points
 from darcnn_training.data.example import GROUND, RAISED
 
 KERB, KNEE = 0.15, 0.4  # Metres over the road: what lies between is neither ground nor raised.
+ANY_HEIGHT = (0.3, 3.5)  # Metres, of a camera: from a small robot's to a lorry's.
 SLOPE = 0.02  # How far the road may leave its plane, for each metre past the plane's range.
 
 
@@ -32,7 +33,7 @@ def tell_ground(depth: Array, surfaces: Array, camera: Camera) -> None:
     """Mark as ground or raised the measured depth of which `surfaces` says nothing, in place."""
     unmarked = np.where(surfaces == 0, depth, 0)
     known, points = measured_points(unmarked, camera.resized(*depth.shape[::-1]))
-    if plane := fit_ground(points, tries=150):
+    if plane := fit_ground(points, ANY_HEIGHT, tries=150):
         heights = plane.heights(points)
         past = (points[:, 2] - FIT_RANGE).clip(min=0)
         kinds = [np.abs(heights) < KERB, heights > KNEE + SLOPE * past]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from darcnn_ros.datasets import find_dataset
-from darcnn_ros.datasets.coco import find_coco, read_coco
+from darcnn_ros.datasets.exports import find_export
 from darcnn_ros.datasets.kitti.layout import (
     find_layout,
     is_validation_drive,
@@ -88,8 +88,9 @@ def _listed_frames(source: Source, split: str) -> list[FrameFiles] | None:
         frames = _split_frames(folder, layout if layout.frames else require_layout(folder), split)
         check_boxes(frames)
         return frames
-    if coco := find_coco(folder):
-        return read_coco(coco).frames
+    own_split = None if split == "train" or split.lower().endswith(".txt") else Path(split)
+    if export := find_export(folder, own_split, "train"):
+        return export.frames
     if any(list_files(place / "depth", [".png"]) for place in (folder, *list_folders(folder))):
         return None
     return require_layout(folder).frames
@@ -112,7 +113,7 @@ def add_derived(folder: Path, frames: Sequence[TrainingFrame]) -> int:
 
 
 def read_frames(folders: Sequence[Path], split: str = "train") -> list[TrainingFrame]:
-    """KITTI, COCO or a data set, each as `DIR` or `NAME=DIR`.
+    """KITTI, COCO, YOLO or a data set, each as `DIR` or `NAME=DIR`.
 
     An output of `densify` or `teach` labels the folder before it, and with its subfolders the
     sources of their names.

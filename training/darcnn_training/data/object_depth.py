@@ -5,11 +5,10 @@ import numpy as np
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.scene.labels import Labels
-from darcnn_ros.scene.types import yaw_matrices
+from darcnn_ros.scene.lidar import skin_depths
 from darcnn_training.data.example import MODELLED, RAISED
 
 CORE = np.array([0.55, 0.8])  # The ellipse that is surely the object, in its box's sides.
-SURFACE = np.array([0.85, 1, 0.85])  # Bodies are rounder than boxes, so their skin lies inside.
 
 
 def paint_objects(depth: Array, surfaces: Array, camera: Camera, labels: Labels) -> None:
@@ -26,14 +25,7 @@ def paint_objects(depth: Array, surfaces: Array, camera: Camera, labels: Labels)
         right, bottom = high.astype(int) + 1
         grid = np.mgrid[left:right, top:bottom].T
         place = (grid - (low + high) / 2) / ((high - low) / 2)
-        # Where each ray enters the box: the last of the three pairs of faces that it passes.
-        axes = yaw_matrices(labels.yaw[i])
-        slope = pixels.rays(grid) @ axes + 1e-9
-        middle = labels.centres[i] @ axes
-        half = labels.sizes[i, [0, 2, 1]] / 2 * SURFACE
-        entry = ((middle - np.sign(slope) * half) / slope).max(axis=-1)
-        reach = np.hypot(half[0], half[2])
-        entry = entry.clip(max(1, labels.centres[i, 2] - reach), max(1, labels.centres[i, 2]))
+        entry = skin_depths(pixels.rays(grid), labels, i)
         region = depth[top:bottom, left:right]
         core = (np.square(place / CORE).sum(axis=-1) < 1) & (
             (region > entry) | (labels.occlusion[i] == 0)

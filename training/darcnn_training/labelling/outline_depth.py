@@ -29,7 +29,7 @@ def _lower_hull(polygon: Array, columns: Array) -> Array:
     """Its row in each column. The ends, where bumpers curve up, take their neighbours'."""
     left, top, width, height = cv2.boundingRect(polygon)
     filled = np.zeros((height, width), np.uint8)
-    cv2.fillConvexPoly(filled, cv2.convexHull(polygon - np.int32([left, top])), (1,))  # type: ignore[arg-type]
+    cv2.fillConvexPoly(filled, cv2.convexHull(polygon - np.array([left, top], np.int32)), (1,))
     lowest = top + height - 1 - filled[::-1].argmax(axis=0)
     return np.asarray(lowest[(columns - left).clip(width // 8, width - 1 - width // 8)])
 

@@ -41,7 +41,7 @@ def _depth_file(out: Path, frame: TrainingFrame) -> Path:
     return out / frame.source.name / "depth" / f"{frame.files.stem}.png"
 
 
-def _write(path: Path, depth: Array, surfaces: Array) -> None:
+def write_maps(path: Path, depth: Array, surfaces: Array) -> None:
     """The depth goes last, since it marks the frame as done."""
     write_image(path.parents[1] / "sky" / path.name, np.isinf(depth).astype(np.uint8) * 255)
     write_image(path.parents[1] / "surfaces" / path.name, surfaces)
@@ -178,7 +178,7 @@ def teach(
             try:
                 outlined = _has_outlines(frame)
                 maps = _from_outlines(frame) if outlined else _from_teacher(teacher, frame)
-                _write(_depth_file(out, frame), *maps)
+                write_maps(_depth_file(out, frame), *maps)
             except InputError as error:
                 skipped.add(error)
 

@@ -61,6 +61,8 @@ train:
   relatives: {}               # By new class, the starting model's class that it begins as.
   depth_stream_from: ""       # A model for a second stream's backbone. Else it starts as the first does.
   keep_unlabelled: true       # Keep a model's depth and 3D boxes where the data has none; false drops them.
+  keep_surfaces: false        # That model labels the sky and the own vehicle, where only a LiDAR labels depth.
+  keep_classes: false         # It keeps its classes beside new ones, and labels those that the data does not.
   frozen: []                  # Parts that stay as they started, such as trunk.decoder or head.
   frozen_stride: 4            # The backbone stays as it started down to this stride; 0 for none.
   frozen_depthwise: true      # On a CPU, those few filters' gradients take over a quarter of a step.

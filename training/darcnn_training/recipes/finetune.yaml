@@ -15,6 +15,7 @@ data:
 
 train:
   start_from: realtime
+  keep_surfaces: true
   steps: 2000
   learning_rate: 0.0005
   backbone_rate: 0.2

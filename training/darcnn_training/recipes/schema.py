@@ -112,6 +112,8 @@ class TrainRecipe:
     relatives: dict[str, str]
     depth_stream_from: str
     keep_unlabelled: bool
+    keep_surfaces: bool
+    keep_classes: bool
     frozen: list[str]
     frozen_stride: int
     frozen_depthwise: bool

@@ -52,7 +52,9 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
     elif not classes:
         ignored = {DONT_CARE, *map(str.lower, recipe.data.ignored)}
         spellings = {name.lower(): name for frame in frames[::-1] for name in frame.spellings}
-        classes = [spellings[name] for name in sorted(spellings.keys() - ignored)]
+        kept = list(start.classes) if start and recipe.train.keep_classes else []
+        new = spellings.keys() - ignored - set(map(str.lower, kept))
+        classes = kept + [spellings[name] for name in sorted(new)]
         if not classes:
             raise InputError(f"{frames[0].files.image.parent}: its labels name no class")
         log.info("Classes: %s", ", ".join(classes))

@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.files import JOB, claim_folder, read_text
+from darcnn_ros.io.files import JOB, claim_folder, read_text, require_new
 from darcnn_training.data.source import Source
 from darcnn_training.recipes.load import load_recipe
 from darcnn_training.recipes.schema import Recipe
 
 _DATA = "# --data "
+DERIVED = "derived"  # In a run: unpacked bags, and the starting model's labels.
 
 
 def _arguments(data: Sequence[Path]) -> list[Path]:
@@ -29,8 +30,16 @@ def is_its_job(run: Path, recipe: Recipe, data: Sequence[Path]) -> bool:
     return same_data and load_recipe(str(run / JOB)) == recipe
 
 
+def derived_folder(run: Path, data: Sequence[Path]) -> Path:
+    """It is filled before the recipe is settled, and so before the run is claimed."""
+    if not (run / JOB).is_file():
+        require_new(run, beside=DERIVED)
+    elif job_data(run) != _arguments(data):
+        raise InputError(f"{run}: holds another job (see {JOB}); choose another --out")
+    return run / DERIVED
+
+
 def claim_run(run: Path, recipe: Recipe, data: Sequence[Path]) -> None:
     if not is_its_job(run, recipe, data):
-        claim_folder(
-            run, "".join(f"{_DATA}{path}\n" for path in _arguments(data)) + recipe.to_yaml()
-        )
+        job = "".join(f"{_DATA}{path}\n" for path in _arguments(data)) + recipe.to_yaml()
+        claim_folder(run, job, beside=DERIVED)

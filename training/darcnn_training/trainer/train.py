@@ -16,7 +16,9 @@ from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.holding import hold_in_memory
 from darcnn_training.data.pools import share_out
 from darcnn_training.data.tuning import tuning_frames
+from darcnn_training.labelling.bags import unpack_bags
 from darcnn_training.labelling.predicted import assign_predicted, write_predicted
+from darcnn_training.labelling.starting_labels import label_by_start
 from darcnn_training.network.hardware import best_device
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.load import starting_model
@@ -29,7 +31,7 @@ from darcnn_training.trainer.finetune import (
     tell_unlabelled,
 )
 from darcnn_training.trainer.freezing import for_device
-from darcnn_training.trainer.job import claim_run, is_its_job
+from darcnn_training.trainer.job import claim_run, derived_folder, is_its_job
 from darcnn_training.trainer.monitor import Monitor
 from darcnn_training.trainer.moving_average import MovingAverage
 from darcnn_training.trainer.retention import StartingBoxes
@@ -49,14 +51,16 @@ def quieten_lightning() -> None:
     warnings.filterwarnings("ignore", module="lightning")
 
 
-def _frames(recipe: Recipe, data: Sequence[Path]) -> tuple[Frames, Frames]:
+def _frames(recipe: Recipe, data: Sequence[Path], derived: Path) -> tuple[Frames, Frames]:
     """Those to train on, and those kept for tuning."""
-    frames = [frame for frame in suited_frames(data, recipe) if frame.labels or frame.has_depth]
+    frames = suited_frames(unpack_bags(data, derived), recipe)
+    frames = [frame for frame in frames if frame.labels or frame.has_depth]
     tuning = tuning_frames(frames, recipe.data)
     kept_out = set(tuning)
     frames = [frame for frame in frames if frame not in kept_out]
     if not frames:
         raise InputError(f"{data[0]}: no frame has labels (label_2) or depth (depth_2, velodyne)")
+    label_by_start(frames, recipe, derived)
     log.info(
         "%d frames: %d with boxes, %d with depth; %d kept for tuning",
         len(frames),
@@ -147,7 +151,7 @@ def train(
         log.setLevel(logging.ERROR)
         bar.disable = True
     seed_everything(recipe.train.seed, verbose=False)
-    frames, tuning = _frames(recipe, data)
+    frames, tuning = _frames(recipe, data, derived_folder(run, data))
     takes_depth = recipe.network.takes_depth
     to_predict = assign_predicted(frames, recipe.data, run) if takes_depth else []
     _check_labels_suffice(recipe, frames, data)

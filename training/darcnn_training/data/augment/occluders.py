@@ -78,7 +78,8 @@ def _panel_paint(crop: Example, rng: Generator) -> Array:
         colour = rng.uniform(10, 220) * rng.uniform(0.6, 1.3, 3)
     light = min(1.0, crop.image[::8, ::8].mean() / 60)
     grain = rng.choice([0, 0.06, 0.8], p=[0.3, 0.4, 0.3]) * rng.random()
-    shading = 1 + grain * (_mottle(size, *rng.integers(2, 80, 2).tolist(), rng) - 0.5)
+    columns, rows = rng.integers(2, 80, 2).tolist()
+    shading = 1 + grain * (_mottle(size, columns, rows, rng) - 0.5)
     return np.asarray((colour * light).astype(np.float32) * shading)
 
 

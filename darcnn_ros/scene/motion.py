@@ -1,0 +1,167 @@
+"""How tracked objects move: for each, two Kalman filters that interact (an IMM).
+
+One filter takes the object to move and the other to stand, and `standing` is the chance of the
+second. A state is position, velocity and bias, in the latest frame's optical frame.
+
+bias: the part of the network's error in distance that lasts from frame to frame, in units of its
+standard deviation. Knowing of it keeps a drifting error from passing for speed, and lets the change
+of bearing, as the camera drives by, correct a standing object's distance.
+"""
+
+import numpy as np
+
+from darcnn_ros.arrays import Array
+
+MOVING, STANDING = 0, 1
+POSITION, VELOCITY, BIAS = slice(0, 3), slice(3, 6), 6
+FIELDS = [("states", float, (2, 7)), ("covariances", float, (2, 7, 7)), ("standing", float)]
+
+# Standard deviations along x, y and z, in m/s: a new track's speed, what one gains in a second,
+# and the speed with which a standing one sets off.
+FIRST_SPEED = np.array([6.0, 1.0, 12.0])
+WANDER = np.array([1.5, 0.3, 1.5])
+SETTING_OFF = np.array([1.0, 0.1, 1.0])
+# The same in radians: turning that no pose explains, with poses and without them.
+FIRST_TURN, TURNING = (0.0, 0.15), (0.01, 0.08)
+SHAKE = 0.01  # Radians in a second, which leave no velocity behind.
+CREEP = 0.1  # Metres in a second, as another side of an object comes into view.
+FIRST_STANDING = 0.7
+SWITCHING_SECONDS = 10.0  # Between an object's starts and stops.
+LASTING, PASSING = 0.85, 0.5  # Shares of a distance's standard deviation: the bias, and the rest.
+BIAS_SECONDS, BIAS_APPROACH = 4.0, 1.0  # It fades over this time, and this change of log(z).
+TAILS = 5  # Student's degrees of freedom, so that one odd sighting does not decide.
+
+
+def _diagonal(variances: Array) -> Array:
+    return variances[..., None] * np.eye(variances.shape[-1])
+
+
+def _inverse(symmetric: Array) -> tuple[Array, Array]:
+    """Of (..., 3, 3), with its determinant. NumPy's own wakes OpenBLAS's spinning threads."""
+    one, two = np.array([1, 2, 0]), np.array([2, 0, 1])
+    below = symmetric[..., one, :]
+    further = symmetric[..., two, :]
+    cofactors = below[..., one] * further[..., two] - below[..., two] * further[..., one]
+    determinant = (symmetric[..., 0, :] * cofactors[..., 0, :]).sum(axis=-1)
+    return cofactors / determinant[..., None, None], determinant
+
+
+def _speed_variance(own: Array | float, turn: float, centres: Array) -> Array:
+    """(N, 3). A camera that turns sweeps far things sideways faster than near ones."""
+    return own**2 + (turn * centres[:, 2:] * (1, 0.3, 0)) ** 2
+
+
+def _blend(states: Array, covariances: Array, standing: Array) -> tuple[Array, Array]:
+    """The mean and covariance of the two filters together. `standing` is (..., N)."""
+    gap = states[:, STANDING] - states[:, MOVING]
+    share = standing[..., None, None]
+    spread = covariances[:, MOVING] + (gap[:, :, None] * gap[:, None]) * share
+    mean = states[:, MOVING] + gap * standing[..., None]
+    return mean, spread * (1 - share) + covariances[:, STANDING] * share
+
+
+def _stand_still(tracks: Array) -> None:
+    covariances = tracks["covariances"][:, STANDING]
+    tracks["states"][:, STANDING, VELOCITY] = covariances[:, VELOCITY] = 0
+    covariances[:, :, VELOCITY] = 0
+    covariances[:, VELOCITY, VELOCITY] = np.diag(SETTING_OFF**2)
+
+
+def centres(tracks: Array) -> Array:
+    places = tracks["states"][..., POSITION]
+    return np.asarray(places[:, 0] + (places[:, 1] - places[:, 0]) * tracks["standing"][:, None])
+
+
+def estimate(tracks: Array) -> tuple[Array, Array]:
+    """(N, 7) states and (N, 7, 7) covariances."""
+    covariances = tracks["covariances"].copy()
+    covariances[:, STANDING, VELOCITY, VELOCITY] = np.eye(3) * CREEP**2
+    return _blend(tracks["states"], covariances, tracks["standing"])
+
+
+def forget_velocities(tracks: Array, *, relative: bool) -> None:
+    variances = _speed_variance(FIRST_SPEED, FIRST_TURN[relative], centres(tracks))
+    tracks["states"][..., VELOCITY] = 0
+    tracks["covariances"][..., VELOCITY] = tracks["covariances"][:, :, VELOCITY] = 0
+    tracks["covariances"][:, :, VELOCITY, VELOCITY] = _diagonal(variances)[:, None]
+    tracks["standing"] = 0 if relative else FIRST_STANDING
+
+
+def start(tracks: Array, seen: Array, covariances: Array, *, relative: bool) -> None:
+    """From first sightings: (N, 3) centres, with covariances that are long along the ray."""
+    lasting = LASTING * covariances[:, 2] / np.sqrt(covariances[:, 2, 2:])
+    tracks["states"][..., POSITION] = seen[:, None]
+    own = tracks["covariances"]
+    own[:, :, POSITION, POSITION] = covariances[:, None]
+    own[:, :, POSITION, BIAS] = own[:, :, BIAS, POSITION] = -lasting[:, None]
+    own[:, :, BIAS, BIAS] = 1
+    forget_velocities(tracks, relative=relative)
+
+
+def predict(tracks: Array, seconds: float, motion: Array, *, relative: bool) -> None:
+    """`motion` is the (4, 4) from the last frame's optical frame to this one's."""
+    before = centres(tracks)
+    if not relative:
+        switch = min(0.5, seconds / SWITCHING_SECONDS)
+        stood = tracks["standing"].copy()
+        tracks["standing"] = stands = stood + switch * (1 - 2 * stood)
+        came_from_standing = np.array(
+            [stood * switch / (1 - stands), stood * (1 - switch) / stands]
+        )
+        mixed = _blend(tracks["states"], tracks["covariances"], came_from_standing)
+        tracks["states"], tracks["covariances"] = (part.swapaxes(0, 1) for part in mixed)
+        _stand_still(tracks)
+
+    step = np.zeros((2, 7, 7))
+    step[:, POSITION, POSITION] = step[:, VELOCITY, VELOCITY] = motion[:3, :3]
+    step[MOVING, POSITION, VELOCITY] = motion[:3, :3] * seconds
+    step[:, BIAS, BIAS] = 1
+    states = (step @ tracks["states"][..., None])[..., 0]
+    states[..., POSITION] += motion[:3, 3]
+    covariances = step @ tracks["covariances"] @ step.transpose(0, 2, 1)
+
+    wander = _speed_variance(WANDER, TURNING[relative], before) * seconds
+    shake = _speed_variance(CREEP, SHAKE, before) * seconds
+    moving = covariances[:, MOVING]
+    covariances[:, :, POSITION, POSITION] += _diagonal(shake)[:, None]
+    moving[:, :6, :6] += np.kron(
+        [[seconds**2 / 3, seconds / 2], [seconds / 2, 1]], _diagonal(wander)
+    )
+
+    approach = np.abs(states[..., 2] / before[:, None, 2] - 1)
+    kept = np.exp(-seconds / BIAS_SECONDS - approach / BIAS_APPROACH)
+    states[..., BIAS] *= kept
+    covariances[..., BIAS] *= kept[..., None]
+    covariances[..., BIAS, :] *= kept[..., None]
+    covariances[..., BIAS, BIAS] += 1 - kept**2
+    tracks["states"], tracks["covariances"] = states, covariances
+
+
+def expected(tracks: Array) -> tuple[Array, Array]:
+    """Where the moving filter, which is the less sure, expects each: (N, 3) and (N, 3, 3)."""
+    return centres(tracks), tracks["covariances"][:, MOVING, POSITION, POSITION]
+
+
+def correct(tracks: Array, seen: Array, seen_covariances: Array) -> None:
+    """With a sighting of each track, as for `start`."""
+    states, covariances = tracks["states"], tracks["covariances"]
+    along = seen_covariances[:, 2] / np.sqrt(seen_covariances[:, 2, 2:])
+    noise = seen_covariances - (1 - PASSING**2) * along[:, :, None] * along[:, None]
+    lasting = (LASTING * along[:, 2] / seen[:, 2])[:, None, None]  # As a share of the distance.
+    stretch = 1 + lasting * states[..., BIAS, None]
+    slopes = np.zeros((len(tracks), 2, 3, 7))
+    slopes[..., POSITION] = stretch[..., None] * np.eye(3)
+    slopes[..., BIAS] = lasting * states[..., POSITION]
+
+    surprise = (seen[:, None] - stretch * states[..., POSITION])[..., None]
+    shared = covariances @ slopes.swapaxes(2, 3)
+    sureness, determinant = _inverse(slopes @ shared + noise[:, None])
+    gain = shared @ sureness
+    states += (gain @ surprise)[..., 0]
+    posterior = covariances - gain @ shared.swapaxes(2, 3)
+    tracks["covariances"] = (posterior + posterior.swapaxes(2, 3)) / 2
+
+    squared = (surprise * (sureness @ surprise)).sum(axis=(2, 3))
+    moves, stands = ((1 + squared / TAILS) ** (-(TAILS + 3) / 2) / np.sqrt(determinant)).T
+    stands = stands * tracks["standing"]
+    tracks["standing"] = stands / (stands + moves * (1 - tracks["standing"]))
