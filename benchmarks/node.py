@@ -20,19 +20,26 @@ import onnx
 import rclpy
 import typer
 from inputs import CAMERAS, picture
-from sensor_msgs.msg import CameraInfo, Image, PointCloud2
+from rclpy.serialization import deserialize_message
+from sensor_msgs.msg import CameraInfo, Image, LaserScan, MultiDOFJointState, PointCloud2
 from std_msgs.msg import Header
-from vision_msgs.msg import Detection2DArray, Detection3DArray
+from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
-from darcnn_ros.camera.messages import stamp_ns
+from darcnn_ros.camera.messages import info_fields, stamp_ns
 from darcnn_ros.cli import options
 from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
-from darcnn_ros.ros import messages, node
+from darcnn_ros.messages import sensors
+from darcnn_ros.ros import node
 from darcnn_ros.ros.diagnostics import Health
 
 PROFILE = Path(__file__).parents[1] / "test/ros/loopback.xml"
-MAIN = {"detections": Detection2DArray, "detections_3d": Detection3DArray, "depth/image": Image}
+MAIN = {
+    "detections_3d": Detection3DArray,
+    "tracks": MultiDOFJointState,
+    "scan": LaserScan,
+    "depth/image": Image,
+}
 WARM_UP = 10
 app = typer.Typer(help=__doc__)
 
@@ -59,9 +66,10 @@ class Rig:
     def __init__(self, path: Path | None, size: str, topics: Mapping[str, type]) -> None:
         self.node = rclpy.create_node("rig")
         camera = CAMERAS[size]
+        header = Header(frame_id="camera")
         self._messages = (
-            messages.camera_info(camera, Header(frame_id="camera")),
-            messages.image(picture(path, camera), Header(frame_id="camera")),
+            CameraInfo(header=header, **info_fields(camera)),
+            deserialize_message(sensors.image(picture(path, camera), header), Image),
         )
         self._publishers = (
             self.node.create_publisher(CameraInfo, "camera_info", 5),
@@ -131,16 +139,16 @@ def overhead(
     size: list[str] = list(CAMERAS),  # noqa: B006
     frames: int = 150,
 ) -> None:
-    """From an image received to boxes and depth published, less the engine, at 10 Hz."""
+    """From an image received to boxes and tracks, and to depth and scan too, less the engine."""
     for name in size:
         with running(model, path, name, MAIN) as rig:
             rig.send(frames, 0.1)
-        delay = rig.times["delay"]
-        engine = rig.times["engine"]
-        own = np.subtract(delay, engine[: len(delay)])[2 * WARM_UP :]
-        median, slowest = np.quantile(own, [0.5, 0.99])
+        spans = []
+        for delay in (rig.times["tracks delay"], rig.times["delay"]):
+            own = np.subtract(delay, rig.times["engine"][: len(delay)])[2 * WARM_UP :]
+            spans.append("{:.1f} ms (99% {:.1f})".format(*np.quantile(own, [0.5, 0.99])))
         stages = ", ".join(f"{stage} {np.median(ms):.1f}" for stage, ms in rig.times.items())
-        print(f"{name}, {rig.objects} objects: {median:.1f} ms, 99% {slowest:.1f} ms ({stages})")
+        print(f"{name}, {rig.objects} objects: tracks {spans[0]}, all {spans[1]} ({stages})")
 
 
 @app.command()

@@ -22,7 +22,7 @@ SAVED_AS = {
 
 def empty_scene(width, height):
     """Blotches: something to see, and no road user."""
-    blotches = np.random.default_rng(0).integers(60, 200, (24, 48, 1), np.uint8).repeat(3, axis=2)
+    blotches = np.random.default_rng(0).integers(60, 200, (11, 19, 1), np.uint8).repeat(3, axis=2)
     return cv2.resize(blotches, (width, height), interpolation=cv2.INTER_NEAREST)
 
 

@@ -20,19 +20,19 @@ SIGNIFICANCE = 5  # Standard errors by which the detail must stand out from the 
 DARK, BRIGHT, NOISY = 40, 225, 20  # Grey levels. They only name the cause.
 
 
-def _grid(image: Array, shift: int, apart: int) -> Array:
-    top = round(MARGIN * len(image))
-    part = image[
-        top + shift : len(image) - top - apart + shift, shift : image.shape[1] - apart + shift
-    ]
+def _grid(image: Array, *, shifted: bool) -> Array:
+    height, width = image.shape[:2]
+    down, across = (max(2, round(GRIDS_APART * side)) for side in (min(width, 2 * height), width))
+    margin = round(MARGIN * height)
+    top, left = (margin + down, across) if shifted else (margin, 0)
+    part = image[top : top + height - 2 * margin - down, left : left + width - across]
     samples = cv2.resize(part, GRID, interpolation=cv2.INTER_NEAREST)
     return cv2.cvtColor(samples, cv2.COLOR_BGR2GRAY).astype(np.float32)
 
 
 def measure(image: Array) -> tuple[float, float, float]:
     """The picture's brightness, detail and noise, in grey levels."""
-    apart = max(2, round(GRIDS_APART * max(image.shape)))
-    grids = [_grid(image, shift, apart) for shift in (0, apart)]
+    grids = [_grid(image, shifted=shifted) for shifted in (False, True)]
     first, second = ((grid - cv2.blur(grid, (3, 3)))[1:-1, 1:-1] for grid in grids)
     shared = float((first * second).mean())
     noise = float(np.square(first - second).mean() / 2)

@@ -167,11 +167,9 @@ class View:
 
     def shown(self, size: tuple[int, int], hidden: Array | None = None) -> Array:
         """For a coarse map of the view, its cells that show the image, less its `hidden` pixels."""
-        clear = np.ones((64, 64), np.uint8) if hidden is None else (~hidden).astype(np.uint8)
-        warp = _Warp(
-            self.camera.resized(*clear.shape[::-1]), self.pinhole.resized(*size), measures=True
-        )
-        return warp(clear, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
+        clear = np.ones(self.camera.size[::-1], bool) if hidden is None else ~hidden
+        warp = _Warp(self.camera, self.pinhole.resized(*size), measures=True)
+        return warp(clear.view(np.uint8), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
 
     def boxes_to_source(self, boxes: Array) -> Array:
         """(N, 4) left, top, right, bottom in the view to the same in the image, clipped to it."""

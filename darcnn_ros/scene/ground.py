@@ -16,7 +16,6 @@ ON_PLANE = 0.06  # Metres that a point of the road may lie off it.
 STEEPEST = math.radians(12)
 MOST_POINTS = 2000
 LEAST_POINTS = 30
-SEEN_POINTS = 400  # Of the network's, that a fit takes.
 SEEN_STEEPEST = math.radians(40)
 SEEN_ERROR = 0.03  # The share of its depth by which such a point still counts as on the plane.
 
@@ -70,19 +69,24 @@ def fit_ground(
     return Plane(normals[best].astype(float), float(heights[best]))
 
 
-def fit_seen_ground(points: Array) -> Plane | None:
+def fit_seen_ground(
+    points: Array, *, foot: Array | None = None, by_range: bool = False
+) -> Plane | None:
     """Through (N, 3) points that the network takes for ground, by reweighted least squares.
 
     Over a plane, 1 / z is linear in x / z and y / z. The fit is of that, since the network's errors
-    lie along the rays.
+    lie along the rays. `foot` is a point that the plane must hold. `by_range` lets each stretch of
+    road count alike, where else each pixel does.
     """
     if len(points) < LEAST_POINTS:
         return None
-    points = points[:: 1 + len(points) // SEEN_POINTS].astype(float)
-    weighted = points
+    weights = points[:, 2:] ** 2 if by_range else np.ones((len(points), 1))
+    if foot is not None:
+        points, weights = np.vstack([points, foot]), np.vstack([weights, 1e3 * weights.sum()])
+    weighted = points * weights
     for _ in range(4):
         solved, slopes = cv2.solve(weighted.T @ points, weighted.sum(axis=0)[:, None])
-        weighted = points / (1 + ((points @ slopes - 1) / SEEN_ERROR) ** 2)
+        weighted = points * weights / (1 + ((points @ slopes - 1) / SEEN_ERROR) ** 2)
     if not solved:
         return None
     height = 1 / float(np.linalg.norm(slopes))

@@ -17,6 +17,7 @@ HIDING_ANGLES, HIDING_RATIO = (0.003, 0.005), 1.3
 SURFACE = np.array([0.85, 1, 0.85])  # Bodies are rounder than boxes, so their skin lies inside.
 CORE = np.array([[0.25, 0.35], [0.75, 0.8]])  # Of a 2D box: below the windows, and off its sides.
 LEAST_POINTS = 4
+LEAST_SHARE = 0.5  # Of its distance. Nearer points would make it a toy: they are of what hides it.
 MOST_SCATTER = 0.15  # Between the quartiles of an object's points, as a share of its distance.
 
 
@@ -82,5 +83,6 @@ def measured_distances(found: Labels, depth: Array, camera: Camera) -> Array:
         gaps = depth[its[:, 1], its[:, 0]] - skin_depths(camera.rays(its), found, row)
         first, median, third = np.nanquantile(gaps, [0.25, 0.5, 0.75])
         z = found.centres[row, 2] + median
-        distances[row] = z if third - first < MOST_SCATTER * z else np.nan
+        is_its_own = third - first < MOST_SCATTER * z and z > LEAST_SHARE * found.centres[row, 2]
+        distances[row] = z if is_its_own else np.nan
     return distances

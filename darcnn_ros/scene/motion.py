@@ -1,11 +1,12 @@
 """How tracked objects move: for each, two Kalman filters that interact (an IMM).
 
 One filter takes the object to move and the other to stand, and `standing` is the chance of the
-second. A state is position, velocity and bias, in the latest frame's optical frame.
+second. A state is position, velocity and biases, in the latest frame's optical frame.
 
-bias: the part of the network's error in distance that lasts from frame to frame, in units of its
-standard deviation. Knowing of it keeps a drifting error from passing for speed, and lets the change
-of bearing, as the camera drives by, correct a standing object's distance.
+biases: the parts of the network's error in distance that outlast a frame, in units of their standard
+deviations. One is the object's own, from its unusual size, and one drifts with the view. Knowing of
+them keeps an error from passing for speed, and lets the camera's own motion correct the distance of
+an object that stands.
 """
 
 import numpy as np
@@ -13,8 +14,8 @@ import numpy as np
 from darcnn_ros.arrays import Array
 
 MOVING, STANDING = 0, 1
-POSITION, VELOCITY, BIAS = slice(0, 3), slice(3, 6), 6
-FIELDS = [("states", float, (2, 7)), ("covariances", float, (2, 7, 7)), ("standing", float)]
+POSITION, VELOCITY, BIASES, DRIFTING = slice(0, 3), slice(3, 6), slice(6, 8), 7
+FIELDS = [("states", float, (2, 8)), ("covariances", float, (2, 8, 8)), ("standing", float)]
 
 # Standard deviations along x, y and z, in m/s: a new track's speed, what one gains in a second,
 # and the speed with which a standing one sets off.
@@ -26,10 +27,11 @@ FIRST_TURN, TURNING = (0.0, 0.15), (0.01, 0.08)
 SHAKE = 0.01  # Radians in a second, which leave no velocity behind.
 CREEP = 0.1  # Metres in a second, as another side of an object comes into view.
 FIRST_STANDING = 0.7
-SWITCHING_SECONDS = 10.0  # Between an object's starts and stops.
-LASTING, PASSING = 0.85, 0.5  # Shares of a distance's standard deviation: the bias, and the rest.
-BIAS_SECONDS, BIAS_APPROACH = 4.0, 1.0  # It fades over this time, and this change of log(z).
-TAILS = 5  # Student's degrees of freedom, so that one odd sighting does not decide.
+SWITCHING_SECONDS = 30.0  # Between an object's starts and stops.
+# Shares of a distance's standard deviation: the two biases, and the rest.
+LASTING, PASSING = np.array([0.65, 0.6]), 0.45
+BIAS_SECONDS, BIAS_APPROACH = 3.0, 0.25  # The drifting one fades over this, and of log(z).
+TAILS = 10  # Student's degrees of freedom, so that one odd sighting does not decide.
 
 
 def _diagonal(variances: Array) -> Array:
@@ -73,7 +75,7 @@ def centres(tracks: Array) -> Array:
 
 
 def estimate(tracks: Array) -> tuple[Array, Array]:
-    """(N, 7) states and (N, 7, 7) covariances."""
+    """(N, 8) states and (N, 8, 8) covariances."""
     covariances = tracks["covariances"].copy()
     covariances[:, STANDING, VELOCITY, VELOCITY] = np.eye(3) * CREEP**2
     return _blend(tracks["states"], covariances, tracks["standing"])
@@ -89,12 +91,13 @@ def forget_velocities(tracks: Array, *, relative: bool) -> None:
 
 def start(tracks: Array, seen: Array, covariances: Array, *, relative: bool) -> None:
     """From first sightings: (N, 3) centres, with covariances that are long along the ray."""
-    lasting = LASTING * covariances[:, 2] / np.sqrt(covariances[:, 2, 2:])
+    lasting = (covariances[:, 2] / np.sqrt(covariances[:, 2, 2:]))[:, None, :, None] * LASTING
     tracks["states"][..., POSITION] = seen[:, None]
     own = tracks["covariances"]
     own[:, :, POSITION, POSITION] = covariances[:, None]
-    own[:, :, POSITION, BIAS] = own[:, :, BIAS, POSITION] = -lasting[:, None]
-    own[:, :, BIAS, BIAS] = 1
+    own[:, :, POSITION, BIASES] = -lasting
+    own[:, :, BIASES, POSITION] = -lasting.swapaxes(2, 3)
+    own[:, :, BIASES, BIASES] = np.eye(2)
     forget_velocities(tracks, relative=relative)
 
 
@@ -112,10 +115,10 @@ def predict(tracks: Array, seconds: float, motion: Array, *, relative: bool) -> 
         tracks["states"], tracks["covariances"] = (part.swapaxes(0, 1) for part in mixed)
         _stand_still(tracks)
 
-    step = np.zeros((2, 7, 7))
+    step = np.zeros((2, 8, 8))
     step[:, POSITION, POSITION] = step[:, VELOCITY, VELOCITY] = motion[:3, :3]
     step[MOVING, POSITION, VELOCITY] = motion[:3, :3] * seconds
-    step[:, BIAS, BIAS] = 1
+    step[:, BIASES, BIASES] = np.eye(2)
     states = (step @ tracks["states"][..., None])[..., 0]
     states[..., POSITION] += motion[:3, 3]
     covariances = step @ tracks["covariances"] @ step.transpose(0, 2, 1)
@@ -130,10 +133,10 @@ def predict(tracks: Array, seconds: float, motion: Array, *, relative: bool) -> 
 
     approach = np.abs(states[..., 2] / before[:, None, 2] - 1)
     kept = np.exp(-seconds / BIAS_SECONDS - approach / BIAS_APPROACH)
-    states[..., BIAS] *= kept
-    covariances[..., BIAS] *= kept[..., None]
-    covariances[..., BIAS, :] *= kept[..., None]
-    covariances[..., BIAS, BIAS] += 1 - kept**2
+    states[..., DRIFTING] *= kept
+    covariances[..., DRIFTING] *= kept[..., None]
+    covariances[..., DRIFTING, :] *= kept[..., None]
+    covariances[..., DRIFTING, DRIFTING] += 1 - kept**2
     tracks["states"], tracks["covariances"] = states, covariances
 
 
@@ -147,11 +150,11 @@ def correct(tracks: Array, seen: Array, seen_covariances: Array) -> None:
     states, covariances = tracks["states"], tracks["covariances"]
     along = seen_covariances[:, 2] / np.sqrt(seen_covariances[:, 2, 2:])
     noise = seen_covariances - (1 - PASSING**2) * along[:, :, None] * along[:, None]
-    lasting = (LASTING * along[:, 2] / seen[:, 2])[:, None, None]  # As a share of the distance.
-    stretch = 1 + lasting * states[..., BIAS, None]
-    slopes = np.zeros((len(tracks), 2, 3, 7))
+    lasting = (LASTING * along[:, 2:] / seen[:, 2:])[:, None]  # As shares of the distance.
+    stretch = 1 + (lasting * states[..., BIASES]).sum(axis=2, keepdims=True)
+    slopes = np.zeros((len(tracks), 2, 3, 8))
     slopes[..., POSITION] = stretch[..., None] * np.eye(3)
-    slopes[..., BIAS] = lasting * states[..., POSITION]
+    slopes[..., BIASES] = lasting[:, :, None] * states[..., POSITION, None]
 
     surprise = (seen[:, None] - stretch * states[..., POSITION])[..., None]
     shared = covariances @ slopes.swapaxes(2, 3)

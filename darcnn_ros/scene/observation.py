@@ -10,9 +10,9 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.view import View, carry_boxes
-from darcnn_ros.scene.ground import UP, Plane
+from darcnn_ros.scene.ground import UP, Plane, fit_seen_ground
 from darcnn_ros.scene.mask import Mask
-from darcnn_ros.scene.mounting import Mounting
+from darcnn_ros.scene.mounting import HEIGHTS, Mounting
 from darcnn_ros.scene.relief import Relief
 from darcnn_ros.scene.rough_boxes import rough_box
 from darcnn_ros.scene.scan import make_scan
@@ -20,7 +20,20 @@ from darcnn_ros.scene.types import Box3D, Detection, Scan, Scene
 
 USUAL_HEIGHT = 1.5  # Metres. It only picks the band that is scanned, where no ground shows.
 # Standard deviations of how far a box's bottom lies under the camera: metres, and for each metre.
-FOOT_SIGMA, FOOT_SIGMA_PER_METRE = 0.06, 0.006
+FOOT_SIGMA, FOOT_SIGMA_PER_METRE = 0.12, 0.02
+GROUNDS_OWN_ERROR = 0.1  # Of the logarithm of its depth: so much says nothing of what stands on it.
+
+
+def _rescaled(relief: Relief, scale: float) -> Relief:
+    shared = math.copysign(max(0, abs(math.log(scale)) - GROUNDS_OWN_ERROR), scale - 1)
+    assert relief.is_ground is not None
+    scales = np.where(relief.is_ground, np.float32(scale), np.float32(math.exp(shared)))
+    return relief._replace(metres=relief.metres * scales)
+
+
+def _far_normal(relief: Relief, near: Plane) -> Array:
+    """Near by, the network confuses a camera's height with its pitch. The far road parts them."""
+    return (fit_seen_ground(relief.ground_points(80, 2000), by_range=True) or near).normal
 
 
 def _on_known_ground(box: Box3D, ground: Plane) -> Box3D:
@@ -69,11 +82,16 @@ class Observation:
         self._mask = mask
         self._mounting = mounting if mounting and mounting.is_possible else None
         self.warning = ""  # Of a mounting that the picture belies.
-        self.seen_ground = ground = relief.ground() if relief else None
+        points = relief.ground_points() if relief else np.zeros((0, 3))
+        self.seen_ground = ground = fit_seen_ground(points)
         if relief and ground and self._mounting:
-            scale = np.float32(self._mounting.height / ground.height)
-            self._relief = relief._replace(metres=relief.metres * scale)
-            ground = ground._replace(height=self._mounting.height)
+            height, normal = self._mounting
+            normal = _far_normal(relief, ground) if normal is None else normal
+            # The fitted plane's own height would carry its tilt's error back to under the camera.
+            seen_height = max(HEIGHTS[0], float(np.median(-points @ normal)))
+            self.seen_ground = Plane(ground.normal, seen_height)
+            self._relief = _rescaled(relief, height / seen_height)
+            ground = fit_seen_ground(points * (height / seen_height), foot=-height * normal)
         placed = (stood_on(self._placed(detection, ground), ground) for detection in detections)
         self.scene = Scene(tuple(placed), None, ground)
 

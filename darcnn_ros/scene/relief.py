@@ -9,10 +9,10 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.scene.ground import Plane, fit_seen_ground
 
 GROUND_RANGE = 20.0  # Metres, within which the ground is taken to be a plane.
 GROUND_STRIDE = 3  # Cells between those that it is fitted to.
+MOST_POINTS = 400
 
 
 class Relief(NamedTuple):
@@ -28,12 +28,13 @@ class Relief(NamedTuple):
         y = (np.arange(camera.height, dtype=np.float32) - camera.cy) / camera.fy
         return x, y[:, None]
 
-    def ground(self) -> Plane | None:
+    def ground_points(self, within: float = GROUND_RANGE, most: int = MOST_POINTS) -> Array:
+        """(N, 3), evenly spread over the picture."""
         if self.is_ground is None:
-            return None
+            return np.zeros((0, 3))
         some = np.s_[::GROUND_STRIDE, ::GROUND_STRIDE]
-        rows, columns = np.nonzero(self.is_ground[some] & (self.metres[some] < GROUND_RANGE))
+        rows, columns = np.nonzero(self.is_ground[some] & (self.metres[some] < within))
+        rows, columns = (GROUND_STRIDE * i[:: 1 + len(i) // most] for i in (rows, columns))
         x, y = self.slopes()
-        z = self.metres[some][rows, columns]
-        points = (x[GROUND_STRIDE * columns] * z, y[GROUND_STRIDE * rows, 0] * z, z)
-        return fit_seen_ground(np.column_stack(points))
+        z = self.metres[rows, columns].astype(float)
+        return np.column_stack([x[columns] * z, y[rows, 0] * z, z])

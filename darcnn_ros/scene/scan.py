@@ -17,12 +17,13 @@ from darcnn_ros.scene.relief import Relief
 from darcnn_ros.scene.types import Box3D, Scan, poses
 
 NEAREST, FARTHEST = 0.5, 40.0  # Metres. The depth is not searched past the second.
-LOWEST, HIGHEST = 0.3, 2.0  # Metres over the ground, of an obstacle.
+LOWEST, HIGHEST = 0.2, 2.0  # Metres over the ground, of an obstacle.
+BANK = 0.4  # Metres over its plane, from which the ground itself is an obstacle.
 LEAST_AREA = 0.15  # That is nearer than a bearing's range.
 RANGE_BINS = 64
 FOOT_TRUST = 0.5  # The share of the way, from an obstacle's depth to its foot's, that is gone.
 FOOT_REACH = 1.6  # A foot that is more times nearer than this belongs to something else.
-BOX_TRUST = 0.8  # Depth that is at least this share of a box's range shows that box.
+BOX_TRUST = 0.85  # Depth that is at least this share of a box's range shows that box.
 WATCHED_FROM = 8.0  # Metres. For a bearing to be clear, the ground from here on must be in view,
 WATCHED_SHARE = 0.8  # or at least so much of it.
 
@@ -83,7 +84,7 @@ def make_scan(relief: Relief, ground: Plane, boxes: Sequence[Box3D]) -> Scan:
 
     stands = listed & seen & (heights > LOWEST) & (heights < HIGHEST) & (ranges < FARTHEST)
     if relief.is_ground is not None:
-        stands &= ~relief.is_ground
+        stands &= ~relief.is_ground | (heights > BANK)
         shares = _foot_ranges(ranges, relief.is_ground)[stands] / ranges[stands]
         its_own = (shares > 1 / FOOT_REACH) & (shares < FOOT_REACH)
         ranges[stands] *= np.where(its_own, shares, 1) ** FOOT_TRUST

@@ -10,6 +10,7 @@ import pytest
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.io.images import read_depth, read_image, write_image
+from darcnn_ros.scene.mounting import Mounting
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA, HEIGHT, OFFSET
 from samples import SAVED_AS, camera_yaml, empty_scene, kitti_calibration, save
@@ -36,8 +37,9 @@ def test_a_drive_from_end_to_end(darcnn, drive, truth, picture, perceiver, tmp_p
     assert cars["distance_error"] < 10
     assert figures["depth"]["abs_rel"] < 0.2
 
+    level = Mounting(HEIGHT, np.array([0, -1, 0]))
     scene, written = (
-        perceiver.perceive(read_image(picture), CAMERA, height=HEIGHT),
+        perceiver.observe(read_image(picture), CAMERA, mounting=level).completed(),
         read_labels(tmp_path / "labels/0000000000.txt"),
     )
     np.testing.assert_allclose(

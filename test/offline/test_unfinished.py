@@ -21,15 +21,15 @@ from samples import save
 def test_a_stopped_run_keeps_its_results_and_says_that_it_is_unfinished(
     darcnn, drive, truth, tmp_path, monkeypatch, ending
 ):
-    perceive, calls = Perceiver.perceive, []
+    observe, calls = Perceiver.observe, []
 
     def stopping(*arguments, **options):
         calls.append(None)
         if len(calls) == 3:
             os.kill(os.getpid(), ending)
-        return perceive(*arguments, **options)
+        return observe(*arguments, **options)
 
-    monkeypatch.setattr(Perceiver, "perceive", stopping)
+    monkeypatch.setattr(Perceiver, "observe", stopping)
     assert darcnn("detect", drive, "--out", tmp_path).fails_with("stopped before the end")
     assert cv2.VideoCapture(str(tmp_path / "overlay.mp4")).get(cv2.CAP_PROP_FRAME_COUNT) >= 3
     assert next(tmp_path.glob("tracks/*.txt")).read_text()

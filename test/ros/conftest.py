@@ -37,14 +37,17 @@ class Bench:
     def start_detector(self, *arguments):
         return self.start(Path(sys.prefix, "lib/darcnn_ros/detector"), "--ros-args", *arguments)
 
-    def run_detector(self, lookup=None):
+    def run_detector(self, lookup=None, **parameters):
         """In this process, so that a test can stand in for TF or the GPU."""
         from rclpy.executors import SingleThreadedExecutor
         from rclpy.parameter import Parameter
 
         from darcnn_ros.ros.node import Detector
 
-        detector = Detector(lookup, parameter_overrides=[Parameter("backend", value="cpu")])
+        overrides = {"backend": "cpu", "max_age": 0, **parameters}.items()
+        detector = Detector(
+            lookup, parameter_overrides=[Parameter(k, value=v) for k, v in overrides]
+        )
         executor = SingleThreadedExecutor()
         executor.add_node(detector)
         spinner = threading.Thread(target=executor.spin)

@@ -26,7 +26,7 @@ def stamps(ros, topic=SOLID):
 
 
 def test_bad_frames_are_named_and_give_no_output(ros, camera):
-    ros.start_detector("-p", "backend:=cpu")
+    ros.start_detector("-p", "backend:=cpu", "-p", "max_age:=0")
     ros.listen(TOPICS)
     camera.until_heard(SOLID)
     bad_stamps = set()

@@ -31,7 +31,7 @@ def start(ros, tmp_path, output, takes_depth=False):
         shape = [1, "height", "width"]
         model.graph.input.append(helper.make_tensor_value_info("measured_depth", 1, shape))
     onnx.save(model, path)
-    ros.start_detector("-p", "backend:=cpu", "-p", f"model:={path}")
+    ros.start_detector("-p", "backend:=cpu", "-p", "max_age:=0", "-p", f"model:={path}")
     ros.listen(TOPICS)
 
 

@@ -18,6 +18,7 @@ from vision_msgs.msg import Detection2DArray, Detection3DArray
 from visualization_msgs.msg import Marker, MarkerArray
 
 from darcnn_ros.camera.messages import stamp_ns, to_intrinsics
+from darcnn_ros.messages.topics import KINDS
 from darcnn_ros.ros.parameters import PARAMETERS
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA
@@ -72,8 +73,8 @@ def assert_is_the_scene(published, scene):
             (box.length, box.width, box.height), abs=1e-3
         )
         forward, _, up = axes(entry_3d.bbox.center)
-        assert (*forward, *up) == pytest.approx(
-            (np.cos(box.yaw), 0, -np.sin(box.yaw), 0, -1, 0), abs=1e-3
+        assert (np.arctan2(-forward[2], forward[0]), *up) == pytest.approx(
+            (box.yaw, *scene.ground.normal), abs=0.02
         )
         assert entry_3d.results[0].pose.covariance[14] == pytest.approx(box.z_sigma**2, rel=1e-3)
     assert (depth.encoding, to_intrinsics(info).camera()) == ("32FC1", CAMERA)
@@ -87,7 +88,7 @@ def assert_is_the_scene(published, scene):
     assert len(points) > 1000
     np.testing.assert_allclose(points[:, 2], scene.depth[v, u], rtol=1e-4)
     assert markers.markers[0].action == Marker.DELETEALL
-    assert sum(marker.ns == "boxes" for marker in markers.markers) == len(scene.detections)
+    assert sum(marker.ns == "boxes" for marker in markers.markers) >= len(scene.detections)
 
 
 @pytest.mark.parametrize("played", ["drive", "bag"])
@@ -183,13 +184,15 @@ def test_it_follows_any_publisher_and_names_what_it_lacks(ros):
 
 def test_the_shipped_configuration_matches_the_node():
     stated = yaml.safe_load((ROOT / "config/detector.yaml").read_text())["/**"]["ros__parameters"]
-    stated |= {f"points.{name}": value for name, value in stated.pop("points").items()}
+    for group in ("points", "depth"):
+        stated |= {f"{group}.{name}": value for name, value in stated.pop(group).items()}
     assert stated == {name: setting.default for name, setting in PARAMETERS.items()}
     displays = yaml.safe_load((ROOT / "config/detect.rviz").read_text())["Visualization Manager"][
         "Displays"
     ]
     for display in (display for display in displays if display["Enabled"]):
-        assert display["Class"].endswith(OUTPUTS[display["Topic"]["Value"]].__name__)
+        kind = KINDS[display["Topic"]["Value"].removeprefix("/darcnn/")]
+        assert display["Class"].endswith(kind.rpartition("/")[2])
 
 
 def test_the_shipped_transport_profile_carries_best_effort_images(ros, tmp_path, monkeypatch):

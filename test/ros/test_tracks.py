@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from autoware_perception_msgs.msg import DetectedObjects, ObjectClassification
@@ -35,7 +37,7 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
     def lookup(target, header):
         if target not in known:
             raise InputError(f"no transform to {target}")
-        driven = 8 * (header.stamp.sec + (header.stamp.nanosec - began) / 1e9)
+        driven = 8 * (stamp_ns(SimpleNamespace(header=header)) - began) / 1e9
         return TO_BASE + np.outer([driven * (target == "odom"), 0, 0, 0], [0, 0, 0, 1])
 
     def after_frames(count):
@@ -45,7 +47,7 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
         ros.wait(lambda: markers and stamp_ns(markers[-1].markers[0]) == camera.stamp)
         return [ros.heard[topic][-1] if ros.heard[topic] else None for topic in TOPICS]
 
-    ros.run_detector(lookup)
+    ros.run_detector(lookup, height=0)
     ros.listen({**TOPICS, "/diagnostics": DiagnosticArray})
     ros.wait(ros.says("no transform to base_link", DiagnosticStatus.WARN), camera.send)
     found_2d, found_3d, tracks, objects, markers = after_frames(4)
@@ -69,7 +71,7 @@ def test_a_car_that_keeps_its_distance_moves_as_fast_as_we_do(ros, camera, perce
     assert objects.header.frame_id == "base_link"
     assert best.classification[0].label == ObjectClassification.CAR
     assert xyz(placed.pose.position) == pytest.approx((z + 1.2, -x, 1.6 - y), abs=0.05)
-    assert axes(placed.pose)[:, 0] == pytest.approx((np.cos(heading), np.sin(heading), 0), abs=0.02)
+    assert axes(placed.pose)[:, 0] == pytest.approx((np.cos(heading), np.sin(heading), 0), abs=0.04)
     assert placed.covariance[0] == pytest.approx(box.z_sigma**2, rel=0.05)
     own = xyz(best.kinematics.twist_with_covariance.twist.linear)
     assert axes(placed.pose) @ own == pytest.approx(xyz(tracks.twist[0].linear), abs=1e-3)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from darcnn_ros import Box2D, Box3D, Detection, Scene, Tracker
-from darcnn_ros.scene.draw import draw_boxes, draw_from_above
+from darcnn_ros.scene.draw import Style, class_colours, draw_boxes, draw_from_above
 from darcnn_ros.synthetic.drive import CAMERA
 
 BLACK = np.zeros((CAMERA.height, CAMERA.width, 3), np.uint8)
@@ -46,3 +46,18 @@ def test_the_view_from_above_shows_the_filtered_centre():
     (found,) = tracked(*[CAR] * 6, jumped).detections
     assert (above(found) == above(replace(CAR, box3d=found.tracked_box3d()))).all()
     assert (above(found) != above(jumped)).any()
+
+
+def test_a_sequences_first_frames_show_their_labels():
+    tracker, trusting = Tracker(), []
+    for step in range(1, 6):
+        scene = tracker.update(Scene((replace(CAR, score=0.3),), None), step * 10**8, CAMERA)
+        picture = draw_boxes(BLACK, scene, CAMERA, Style(trusting=tracker.warming_up))
+        trusting.append(bool(picture[:175].any()))
+    assert trusting == [True] * 3 + [False] * 2
+
+
+def test_every_class_has_a_colour_of_its_own():
+    colours = np.array(list(class_colours(["Car", *(f"class {n}" for n in range(20))]).values()))
+    gaps = np.linalg.norm(colours[:, None] - colours, axis=2) + 999 * np.eye(27)
+    assert gaps.min() > 40

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -137,3 +139,55 @@ def test_stamps_that_keep_running_backwards_keep_the_ids_and_give_no_velocity(ca
     assert len({track.id for (track,) in tracks}) <= 2
     assert all(track.velocity is None for (track,) in tracks)
     assert "run backwards" in caplog.text
+
+
+def straight_drive(count, speed=10):
+    return [np.eye(4) + np.outer([0, 0, speed * i / 10, 0], [0, 0, 0, 1]) for i in range(count)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_parked_car_stands_still_and_comes_out_truer_than_its_sightings(seed):
+    rng, poses = np.random.default_rng(seed), straight_drive(25)
+    true = np.array([from_camera(pose, (6, 1, 35)) for pose in poses])
+    sightings = true * rng.normal(1.05, 0.015, (25, 1))
+    tracks = [track for (track,) in follow([[seen(centre)] for centre in sightings], poses=poses)]
+    assert all(track.stationary and np.hypot(*track.velocity[::2]) < 0.3 for track in tracks[8:])
+    filtered = np.array([track.center for track in tracks])
+    errors = [np.abs(found - true)[12:, 2].mean() for found in (filtered, sightings)]
+    assert errors[0] < errors[1]
+
+
+def test_a_car_that_sets_off_stops_being_stationary():
+    along = [20 + max(0, i - 15) ** 2 / 100 for i in range(50)]  # At 2 m/s².
+    tracks = follow([[seen((0, 1, z))] for z in along], poses=straight_drive(50, 0))
+    assert (tracks[14][0].stationary, tracks[32][0].stationary) == (True, False)
+    assert tracks[-1][0].velocity[2] == pytest.approx(6.8, abs=2)
+
+
+def test_a_confirmed_heading_never_flips_and_an_early_slip_is_mended():
+    def facing(yaw, score):
+        found = seen((0, 1, 20), score=score)
+        return [replace(found, box3d=replace(found.box3d, yaw=yaw))]
+
+    frames = [
+        facing(-1.5, 0.3),
+        facing(1.6, 0.6),
+        *[facing(1.6, 0.9)] * 2,
+        *[facing(-1.5, 0.9)] * 9,
+    ]
+    yaws = [track.yaw for (track,) in follow(frames) if track.confirmed]
+    assert yaws == pytest.approx([1.6] * len(yaws), abs=0.1)
+    assert len(yaws) >= 10
+
+
+def test_a_confirmed_object_is_held_through_a_short_occlusion():
+    tracker, scenes = Tracker(), []
+    for i in range(22):
+        found = (seen((-4 + 0.3 * i, 1, 20)),) * (i < 10) + (seen((9, 1, 30), score=0.3),) * (
+            i == 9
+        )
+        scenes.append(tracker.update(Scene(found, None), (i + 1) * STEP, CAMERA, np.eye(4)))
+    (held,) = scenes[14].hidden
+    assert (held.track.id, held.box3d.center[0]) == (1, pytest.approx(0.2, abs=0.3))
+    assert held.track.existence < scenes[10].hidden[0].track.existence < 1
+    assert not scenes[9].hidden and not scenes[-1].hidden

@@ -9,11 +9,10 @@ data:
 
 train:
   keep_classes: true
-  # All that the 2D boxes depend on, so that they stay as they were.
-  frozen:
-    [trunk.backbone, trunk.decoder.u1, trunk.decoder.u2, trunk.decoder.rays, trunk.pyramid,
-     trunk.proposer, head.embed, head.flat]
+  hold: 5
+  frozen: [trunk.proposer, head.embed, head.flat]   # With their features held, the 2D boxes stay.
   depth_loss: obstacles
-  learning_rate: 0.002
+  learning_rate: 0.001
+  backbone_rate: 0.3
   average: 0.1
   rois: 24

@@ -63,6 +63,7 @@ train:
   keep_unlabelled: true       # Keep a model's depth and 3D boxes where the data has none; false drops them.
   keep_surfaces: false        # That model labels the sky and the own vehicle, where only a LiDAR labels depth.
   keep_classes: false         # It keeps its classes beside new ones, and labels those that the data does not.
+  hold: 0                     # The weight of a loss that holds the detector's features and the surfaces to its.
   frozen: []                  # Parts that stay as they started, such as trunk.decoder or head.
   frozen_stride: 4            # The backbone stays as it started down to this stride; 0 for none.
   frozen_depthwise: true      # On a CPU, those few filters' gradients take over a quarter of a step.

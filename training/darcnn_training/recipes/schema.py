@@ -114,6 +114,7 @@ class TrainRecipe:
     keep_unlabelled: bool
     keep_surfaces: bool
     keep_classes: bool
+    hold: float
     frozen: list[str]
     frozen_stride: int
     frozen_depthwise: bool

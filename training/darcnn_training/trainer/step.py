@@ -23,7 +23,7 @@ from darcnn_training.network.hardware import autocast, float32_on_cpu, suit_muon
 from darcnn_training.network.model import DepthAwareRCNN
 from darcnn_training.recipes.schema import Recipe, Stage
 from darcnn_training.trainer.freezing import depthwise_layers, fix_statistics, thaw_all_but
-from darcnn_training.trainer.retention import StartingBoxes
+from darcnn_training.trainer.retention import StartingNetwork
 from darcnn_training.trainer.schedule import phase, stages
 from darcnn_training.weights.history import History
 
@@ -45,7 +45,7 @@ class Training(LightningModule):
         frames: Sequence[TrainingFrame],
         minutes: float | None,
         history: History,
-        retained: StartingBoxes | None = None,
+        retained: StartingNetwork | None = None,
     ) -> None:
         super().__init__()
         self.network = network
@@ -141,7 +141,7 @@ class Training(LightningModule):
                 found = self.network.head(maps, batch.rays, rois)
             parts |= self.proposal_losses(maps.cells, detection.ignoring_unlabelled(found, batch))
             parts |= detection.roi_losses(found, rois, batch, least)
-            drift = self.retained.loss(found, rois, batch, least) if self.retained else None
+            drift = self.retained.loss(maps, found, rois, batch, least) if self.retained else None
         self.latest_losses = {name: loss.detach() for name, loss in parts.items()}
         return total(parts) + (0 if drift is None else drift)
 

@@ -34,7 +34,7 @@ from darcnn_training.trainer.freezing import for_device
 from darcnn_training.trainer.job import claim_run, derived_folder, is_its_job
 from darcnn_training.trainer.monitor import Monitor
 from darcnn_training.trainer.moving_average import MovingAverage
-from darcnn_training.trainer.retention import StartingBoxes
+from darcnn_training.trainer.retention import StartingNetwork
 from darcnn_training.trainer.schedule import stages
 from darcnn_training.trainer.scoring import Scoring
 from darcnn_training.trainer.step import Advance, Training
@@ -164,9 +164,10 @@ def train(
     checkpoint = run / CHECKPOINT
     kept_classes = retained_classes(recipe, frames)
     resuming = checkpoint.is_file()
-    fresh = not resuming or any(kept_classes)
+    retains = any(kept_classes) or recipe.train.hold > 0
+    fresh = not resuming or retains
     network = starting_network(recipe) if fresh else DepthAwareRCNN(recipe)
-    retained = StartingBoxes(network, kept_classes) if any(kept_classes) else None
+    retained = StartingNetwork(network, kept_classes, recipe.train.hold) if retains else None
     start = None if resuming else starting_model(recipe)
     history = model_history(start.metadata) if start else []
     training = Training(network, recipe, frames, minutes, history, retained)

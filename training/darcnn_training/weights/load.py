@@ -78,7 +78,9 @@ def _from_model(model: ModelFile, recipe: Recipe) -> DepthAwareRCNN:
     """A model of another design gives its backbone, and whatever else fits."""
     network = DepthAwareRCNN(recipe)
     stored = _stored(model)
-    for name in (CLASSIFIER + part for part in ("weight", "bias") if CLASSIFIER + part in stored):
+    for name in (
+        {CLASSIFIER + "weight", CLASSIFIER + "bias"} & stored.keys() if recipe.classes else ()
+    ):
         stored[name] = _for_classes(stored[name], model.classes, recipe)
     stored |= _for_outputs(stored, model_recipe(model).network, network)
     twins = {name.replace(_BACKBONE, "trunk.depth_backbone."): v for name, v in stored.items()}
