@@ -88,9 +88,7 @@ def abs_rel(perceiver: Perceiver, change: Callable[[Camera], Camera], depth: Pat
 def main(objects: Path, split: Path, depth: Path, model: options.Model = "realtime") -> None:
     """OBJECTS has label_2, scored on the frames of SPLIT; DEPTH has depth_2."""
     perceiver = Perceiver(model)
-    print(
-        "| Re-imaged as | Car distance error | on share of cars | Depth AbsRel |\n|---|--:|--:|--:|"
-    )
+    print("| Re-imaged as | Car distance error | Cars found | Depth AbsRel |\n|---|--:|--:|--:|")
     for name, change in OTHERS.items():
         cars = car_figures(perceiver, change, objects, split)
         error = abs_rel(perceiver, change, depth)

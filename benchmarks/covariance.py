@@ -1,6 +1,6 @@
 """How often a car's true centre lies within two of its stated sigmas, on a KITTI object folder."""
 
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +8,7 @@ import typer
 
 from darcnn_ros import Perceiver
 from darcnn_ros.cli import options
-from darcnn_ros.datasets.kitti.labels import format_results, read_labels
+from darcnn_ros.datasets.kitti.labels import detection_labels, read_labels
 from darcnn_ros.datasets.kitti.layout import require_layout
 from darcnn_ros.evaluation.kitti_ap import RULES, distance_pairs
 from darcnn_ros.evaluation.overlaps import pair_up
@@ -20,20 +20,26 @@ from darcnn_ros.sources import SourceOptions, open_source
 WANTED = 0.98
 
 
-def main(folder: Path, split: options.Split = None, model: options.Model = "realtime") -> None:
+def main(
+    folder: Path,
+    split: options.Split = None,
+    model: options.Model = "realtime",
+    rough: bool = False,
+) -> None:
+    """With --rough, every class is placed as one with no 3D labels would be."""
     perceiver = Perceiver(model)
+    if rough:
+        perceiver.model.flat_classes = perceiver.model.classes
     truth = []
     found = []
     boxes = []
     labels = {frame.stem: frame.labels for frame in require_layout(folder).frames}
-    with tempfile.TemporaryDirectory() as scratch:
-        for frame in open_source(folder, SourceOptions(split=split)).frames:
-            scene = perceiver.perceive(frame.image, frame.camera)
-            results = Path(scratch, "r")
-            results.write_text(format_results(scene.detections, frame.offset))
-            truth.append(read_labels(labels[frame.stem]))
-            found.append(read_labels(results))
-            boxes += [box for _, box in scene.with_3d_boxes()]
+    for frame in open_source(folder, SourceOptions(split=split)).frames:
+        placed = perceiver.observe(frame.image, frame.camera).scene.with_3d_boxes()
+        true = read_labels(labels[frame.stem])
+        truth.append(replace(true, centres=true.centres + frame.offset))
+        found.append(detection_labels([detection for detection, _ in placed]))
+        boxes += [box for _, box in placed]
     pairs = pair_up(truth, found)
     spreads = covariances(boxes)
     for name in RULES:
@@ -47,8 +53,9 @@ def main(folder: Path, split: options.Split = None, model: options.Model = "real
         slope = spreads[row, 0, 2] / spreads[row, 2, 2]
         sigma = np.sqrt(spreads[row, 0, 0] - slope**2 * spreads[row, 2, 2])
         across = np.abs((centres - true)[:, 0] - slope * (centres - true)[:, 2]) / sigma
+        error = np.abs(centres[:, 2] / true[:, 2] - 1).mean()
         print(
-            f"{name}: {len(row)} moderate labels; within two sigma:"
+            f"{name}: {len(row)} moderate labels, {error:.1%} off; within two sigma:"
             f" distance {np.mean(along < 2):.1%}, sideways {np.mean(across < 2):.1%}."
             f" For {WANTED:.0%}, multiply distance_spread by"
             f" {np.quantile(along, WANTED) / 2:.2f}"

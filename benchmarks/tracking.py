@@ -7,6 +7,7 @@ import contextlib
 import io
 import tempfile
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,12 +18,14 @@ import typer
 from trackers import ByteTrackTracker
 
 from darcnn_ros import Perceiver, Scene, Track, Tracker
+from darcnn_ros.arrays import Array
 from darcnn_ros.cli import options
 from darcnn_ros.datasets.kitti.labels import format_tracks
 from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.sources import Frame, open_source
 
 Clip = list[tuple[Frame, Scene]]
+PARKED = 0.7  # m/s. The poses' own drift gives labels that stand about a third of this.
 
 
 def ours(clip: Clip, *, poses: bool) -> Clip:
@@ -83,22 +86,46 @@ def hota(clip: Clip, truth: list[str]) -> str:
     return "  ".join(f"{name} {100 * scores[name].mean():.1f}" for name in ("HOTA", "DetA", "AssA"))
 
 
-def steadiness(clip: Clip, truth: list[str]) -> str:
-    """Each true car's relative distance error, and how much that changes from frame to frame."""
-    errors = defaultdict(dict)
-    for number, car, kind, *columns in map(str.split, truth):
-        frame, scene = clip[int(number)]
-        if kind == "Car" and scene.detections:
+def true_objects(clip: Clip, truth: list[str]) -> Iterator[list[tuple[int, Array, Array]]]:
+    """For each vehicle or person: its frames, with its 2D box and its centre in each."""
+    objects = defaultdict(list)
+    for number, name, kind, *columns in map(str.split, truth):
+        if kind != "DontCare":
             values = np.array(columns, float)
-            overlap = box_iou(values[None, 3:7], np.array([d.box for d in scene.detections]))[0]
-            found = scene.detections[overlap.argmax()]
-            if overlap.max() > 0.5:
-                distances = np.array([found.box3d.center[2], found.track.center[2]])
-                errors[car][int(number)] = (distances - frame.offset[2]) / values[12] - 1
-    sizes = np.abs([error for car in errors.values() for error in car.values()]).mean(axis=0)
-    steps = np.abs([car[n] - car[n - 1] for car in errors.values() for n in car if n - 1 in car])
-    return "distance error {:.1%} raw, {:.1%} tracked; its step {:.1%} raw, {:.1%} tracked".format(
-        *sizes, *steps.mean(axis=0)
+            centre = values[10:13] - (0, values[7] / 2, 0) + clip[int(number)][0].offset
+            objects[name].append((int(number), values[3:7], centre))
+    return (sightings for sightings in objects.values() if len(sightings) > 1)
+
+
+def motion(clip: Clip, truth: list[str]) -> str:
+    """Velocities over the ground against the labels', and parked objects' distances."""
+    parked = []
+    moving = []
+    for sightings in true_objects(clip, truth):
+        frames = [clip[number][0] for number, _, _ in sightings]
+        places = np.array([f.pose[:3] @ (*s[2], 1) for f, s in zip(frames, sightings, strict=True)])
+        rows = np.arange(len(frames))
+        first, last = (rows - 3).clip(min=0), (rows + 3).clip(max=len(rows) - 1)
+        seconds = np.array([frame.stamp / 1e9 for frame in frames])
+        velocities = (places[last] - places[first]) / (seconds[last] - seconds[first])[:, None]
+        is_parked = np.median(np.linalg.norm(velocities, axis=1)) < PARKED
+        for (number, box, centre), true in zip(sightings, velocities, strict=True):
+            frame, scene = clip[number]
+            found = [d for d in scene.detections if d.track.velocity]
+            overlap = box_iou(box[None], np.reshape([d.box for d in found], (-1, 4)))[0]
+            if overlap.max(initial=0) > 0.5:
+                best = found[overlap.argmax()]
+                velocity = frame.pose[:3, :3] @ best.track.velocity
+                speeds = np.linalg.norm([true, velocity, velocity - true], axis=1)
+                errors = np.abs(
+                    np.array([best.box3d.center, best.track.center])[:, 2] / centre[2] - 1
+                )
+                (parked if is_parked else moving).append([*speeds, *errors])
+    _, speeds, _, raw, tracked = np.transpose(parked)
+    movers = "; ".join(f"{mean:.1f}" for mean in np.mean(moving, axis=0)[:3]) if moving else "-"
+    return (
+        f"{np.median(speeds):.2f} m/s; {np.mean(speeds > 2):.1%} | "
+        f"{raw.mean():.1%}; {tracked.mean():.1%} | {movers} m/s"
     )
 
 
@@ -131,8 +158,12 @@ def main(tuning: Path, sequence: Path, model: options.Model = "realtime") -> Non
     print(f"ByteTrack, defaults: {hota(bytetrack(clip), truth)}")
     print(f"ByteTrack, tuned:    {hota(bytetrack(clip, **best), truth)}  {best}")
     for name, poses in (("with poses:   ", True), ("without poses:", False)):
-        tracked = ours(clip, poses=poses)
-        print(f"Ours, {name} {hota(tracked, truth)}  {steadiness(tracked, truth)}")
+        print(f"Ours, {name} {hota(ours(clip, poses=poses), truth)}")
+    print(
+        "| Sequence | Parked: median; over 2 m/s | Distance: raw; tracked | Moving: true; found; error |"
+    )
+    for path, frames, labels in ((tuning, practice, practice_truth), (sequence, clip, truth)):
+        print(f"| {path.name} | {motion(ours(frames, poses=True), labels)} |")
 
 
 if __name__ == "__main__":

@@ -24,7 +24,7 @@ def assert_deployable(model, width, height):
     half = to_half(specialise(model, width, height))
     onnx.checker.check_model(half, full_check=True)
     graph = onnx.shape_inference.infer_shapes(half, strict_mode=True).graph
-    assert {node.op_type for node in graph.node} <= ALLOWED
+    assert not {node.op_type for node in graph.node} - ALLOWED, "operators that 10.3 may lack"
     network = model.metadata["recipe"]["network"]
     readers = ["Cast"] if "rgb" in network.get("streams", ["rgb"]) else []
     assert [node.op_type for node in graph.node if "image" in node.input] == readers

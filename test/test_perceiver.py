@@ -127,6 +127,6 @@ def test_the_product_loads_no_torch_and_no_telemetry():
 )
 def test_the_extremes_run_and_what_is_out_of_view_has_no_depth(perceiver, width, height, focal):
     camera = Camera(width=width, height=height, fx=focal, fy=focal, cx=width / 2, cy=height / 2)
-    depth = perceiver.perceive(empty_scene(width, height), camera).depth
+    depth = perceiver.perceive(empty_scene(width, max(height, 400))[:height], camera).depth
     assert not np.isnan(depth[height // 2, width // 2])
     assert np.isnan(depth[0, 0]) == (focal == 300)

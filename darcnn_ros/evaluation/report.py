@@ -32,7 +32,9 @@ def _print_objects(objects: Mapping[str, Any]) -> None:
         "R40",
     )
     recall = f"Recall at {objects['recall_score']:g}"
-    others = _table("Moderate labels", "Class", "Labels", recall, "Distance error", "on share")
+    others = _table(
+        "Moderate labels", "Class", "Labels", recall, "Distance error", "Share measured"
+    )
     for name, figures in objects["classes"].items():
         for measure, values in figures["ap"].items():
             ap.add_row(

@@ -3,7 +3,7 @@
 One filter takes the object to move and the other to stand, and `standing` is the chance of the
 second. A state is position, velocity and biases, in the latest frame's optical frame.
 
-biases: the parts of the network's error in distance that outlast a frame, in units of their standard
+biases: the parts of the network's error in distance that outlast a frame, in their own standard
 deviations. One is the object's own, from its unusual size, and one drifts with the view. Knowing of
 them keeps an error from passing for speed, and lets the camera's own motion correct the distance of
 an object that stands.

@@ -60,7 +60,9 @@ def test_bad_frames_are_named_and_give_no_output(ros, camera):
 def test_a_camera_that_changes_jumps_back_freezes_dies_and_returns(ros, camera, perceiver):
     ros.start_detector()
     ros.listen(TOPICS)
-    ros.wait(ros.says("Fell back to the CPU: TensorRT cannot run", DiagnosticStatus.WARN))
+    ros.wait(
+        ros.says("Fell back to the CPU: TensorRT cannot run", DiagnosticStatus.WARN), camera.send
+    )
     ids = [camera.until_heard(SOLID).detections[0].id for _ in range(2)]
     camera.stamp -= 50 * 10**9
     assert ids[0] == ids[1] != camera.until_heard(SOLID).detections[0].id

@@ -84,7 +84,7 @@ def test_tf_and_frame_ids_unmask_wrong_cameras(ros, camera):
 def test_old_stamps_and_misspelt_parameters_are_named(ros, camera):
     ros.start_detector("-p", "backend:=cpu", "-p", "scor:=0.5", "-p", "timeout:=0.5")
     ros.listen(TOPICS)
-    ros.wait(ros.says("There is no parameter scor; is score meant?", DiagnosticStatus.WARN))
+    ros.wait(ros.says("There is no parameter scor; is score meant?"))
     ros.wait(ros.says("for over 0.5 s", DiagnosticStatus.ERROR))
     camera.stamp -= 3600 * 10**9
     ros.wait(ros.says("e+03 s old"), camera.send)

@@ -9,6 +9,7 @@ import torch
 from darcnn_ros import InputError, Perceiver
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.engine.parity import fixed_input
+from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.synthetic.drive import CAMERA
 from darcnn_ros.synthetic.render import sample_image
 from darcnn_training.data.folders import read_frames
@@ -58,22 +59,23 @@ def test_boxes_alone_teach_new_names_and_leave_the_rest_working(darcnn, coco, tm
         "train.steps=30",
         "train.learning_rate=0.002",
     )
-    assert "2D boxes only: Far thing" in result.err
+    assert "only rough 3D boxes, or none: Far thing" in result.err
     assert darcnn("export", run, "--out", path).code == 0
     mine = Perceiver(path, "cpu", score=0.1)
     after, before = (one.perceive(image, CAMERA) for one in (mine, perceiver))
     assert (mine.model.classes, mine.model.metadata["format"]) == (("car", "Far thing"), 4)
-    assert {(found.label, found.box3d is None) for found in after.detections} == {
-        ("car", False),
-        ("Far thing", True),
-    }
+    sigmas = {found.label: box.z_sigma / box.center[2] for found, box in after.with_3d_boxes()}
+    assert sigmas["car"] < 0.16 <= sigmas["Far thing"]  # The second has only a rough box.
     np.testing.assert_allclose(after.depth, before.depth, rtol=1e-4)
-    kept = after.with_3d_boxes()[0][1]
-    was = min(
-        (box for _, box in before.with_3d_boxes()),
-        key=lambda box: np.hypot(*np.subtract(box.center, kept.center)[::2]),
-    )
-    assert (kept.center[2], kept.length) == pytest.approx((was.center[2], was.length), rel=0.08)
+    overlaps = box_iou(*(np.array([d.box for d in one.detections]) for one in (after, before)))
+    changes = [
+        np.divide((box.center[2], box.length), (was.center[2], was.length))
+        for (found, box), row in zip(after.with_3d_boxes(), overlaps, strict=True)
+        if found.label == "car"
+        and row.max() > 0.5
+        and (was := before.detections[row.argmax()].box3d)
+    ]
+    assert np.median(changes, axis=0) == pytest.approx([1, 1], abs=0.08)
 
 
 def test_depth_alone_leaves_the_detector_as_it_was(darcnn, kitti, tmp_path):

@@ -43,7 +43,7 @@ def test_training_and_inference_see_the_same_depth(kitti, truth, tmp_path):
     root = shutil.copytree(kitti / "training", tmp_path / "exact")
     shutil.copytree(truth / "depth_2", root / "depth_2")
     recipe, frame = load_recipe("fusion-concat", ["data.holed_share=0"]), read_frames([root])[0]
-    frame.suit(recipe.network)
+    frame.suit(recipe)
     batch, view = next(iter(BatchStream([frame], recipe, [0]))), View(CAMERA, (768, 256))
     plain = (batch.rays[:, 0, 0, 0] - view.rays[0, 0, 0]).abs().argmin()
     seen = view.fit_depth(read_depth(frame.files.depth))
@@ -81,7 +81,7 @@ def test_each_stream_starts_from_its_own_model(darcnn, trained, tmp_path):
         (both.trunk.backbone, rgb.trunk.backbone),
         (both.trunk.depth_backbone, depth.trunk.backbone),
         (both.trunk.proposer, rgb.trunk.proposer),
-        (both.head, rgb.head),
+        (both.head.solid, rgb.head.solid),
         (plain.trunk.depth_backbone, rgb.trunk.backbone),
     ):
         torch.testing.assert_close(list(ours.parameters()), list(theirs.parameters()))
@@ -137,7 +137,7 @@ def test_a_fusion_model_trains_on_predicted_depth_and_is_deployed(
     scenes = [
         perceiver.perceive(rendering.image, CAMERA, depth=rendering.depth * k) for k in (1, 2)
     ]
-    assert scenes[0].detections[0].box3d.center != scenes[1].detections[0].box3d.center
+    assert scenes[0].detections[0] != scenes[1].detections[0]
     np.testing.assert_array_equal(scenes[0].depth, rendering.depth)
     holed = [
         np.where(rendering.depth < 20, rendering.depth, hole)

@@ -52,7 +52,9 @@ def narrow(name, *changes):
     return load_recipe(name, [*NARROW, "network.input_size=[384,128]", *changes])
 
 
-@pytest.mark.parametrize("name", [path.stem for path in PACKAGED.glob("*.yaml")])
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in PACKAGED.glob("*.yaml")} - {"defaults"})
+)
 def test_every_packaged_recipe_loads_as_it_would_be_stored(name, tmp_path):
     recipe = load_recipe(name)
     assert load_recipe(str(save(tmp_path / "job.txt", recipe.to_yaml()))) == recipe
@@ -103,7 +105,7 @@ def test_each_stage_moves_its_own_weights_even_when_resumed(trained, monkeypatch
 
     monkeypatch.setattr(Training, "training_step", noting_before)
     monkeypatch.setattr(Training, "advance", noting_after)
-    monkeypatch.setattr(monitor.Monitor, "_write_curves", lambda _: None)
+    monkeypatch.setattr(monitor, "draw_curves", lambda *_: None)
     monkeypatch.setattr(monitor, "SAVE_SECONDS", 0)
     deaths = iter([True])
     with pytest.raises(AssertionError, match="137"):

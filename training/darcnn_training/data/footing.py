@@ -129,6 +129,7 @@ def place_objects(
     variance = size_variance + foot_variance
     nearest = np.exp(by_size + (by_foot - by_size) * size_variance / variance)
     agree = (by_foot - by_size) ** 2 < AGREEMENT**2 * variance
+    agree &= seen.feet > road.horizon - AGREEMENT * np.hypot(seen.foot_sigmas, road.horizon_sigma)
 
     height = seen.heights * nearest
     across = _stands_across(seen, nearest)

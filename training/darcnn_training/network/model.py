@@ -71,14 +71,19 @@ class DepthAwareRCNN(nn.Module):
         if by_class:  # Each class that a box may be of has a row, so no row lists the others.
             del columns["class_scores"]
             score, pair = class_scores.flatten(1).topk(self.proposals, dim=1)
-            order = pair // class_scores.shape[2]
-            label = (pair - order * class_scores.shape[2]).float()[..., None]
+            # Looked up, since dividing integers takes operators that TensorRT 10.3 may lack.
+            count = class_scores.shape[2]
+            pairs = torch.tensor([divmod(n, count) for n in range(self.proposals * count)])
+            order, label = pairs.to(pair.device)[pair].split(1, dim=-1)
+            order, label = order.squeeze(2), label.float()
         else:
             score, best = class_scores.topk(1, dim=-1)
             score, order = score.squeeze(2).topk(self.proposals, dim=1)
             label = take(best.float(), order)
         rest = take(torch.cat([columns[name] for name in COLUMNS if name in columns], -1), order)
         boxes = take(found.boxes, order)
-        clash = pair_iou(boxes, boxes) > SAME_OBJECT
-        keep = survivors(clash & (label == label.mT) if by_class else clash, SUPPRESSION_ROUNDS)
+        overlaps = pair_iou(boxes, boxes)
+        if by_class:  # Only boxes of one class hide each other.
+            overlaps = overlaps - (label - label.mT).abs()
+        keep = survivors(overlaps > SAME_OBJECT, SUPPRESSION_ROUNDS)
         return torch.cat([(score * keep)[..., None], label, rest], dim=-1)

@@ -64,7 +64,9 @@ def fit_to_data(recipe: Recipe, frames: Sequence[TrainingFrame]) -> Recipe:
         with_3d |= {name.lower() for name in start.classes if name not in start.flat_classes}
     only_2d = [name for name in classes if name.lower() not in with_3d]
     if only_2d and network.levels:
-        log.info("With no 3D labels, these get 2D boxes only: %s", ", ".join(only_2d))
+        log.info(
+            "With no 3D labels, these get only rough 3D boxes, or none: %s", ", ".join(only_2d)
+        )
 
     if DEPTH in network.tasks and not any(frame.has_depth for frame in frames):
         if not recipe.train.keep_unlabelled and network.levels:
