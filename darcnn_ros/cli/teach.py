@@ -28,26 +28,32 @@ def run(
     """Make model-labelled depth, sky, ground and own vehicle, for frames that have none."""
     from darcnn_ros.errors import InputError
     from darcnn_ros.io.files import claim_folder
+    from darcnn_ros.sources import is_bag
 
     with options.extra("train"):
         from darcnn_training.data.folders import suited_frames
         from darcnn_training.data.source import Source
         from darcnn_training.data.tuning import tuning_frames
+        from darcnn_training.labelling.bags import unpack_bags
         from darcnn_training.labelling.teach import teach
         from darcnn_training.labelling.teacher import Teacher
         from darcnn_training.recipes.load import load_recipe
+        from darcnn_training.trainer.job import DERIVED
 
     inputs, fitted = (list(map(Source.parse, folders)) for folders in (paths, fit))
     if len({source.name for source in inputs}) < len(inputs):
         raise InputError("give each INPUT a name of its own, as NAME=DIR")
     settings = load_recipe(recipe)
-    to_label = suited_frames(paths, settings)
-    known = suited_frames(fit, settings)
-    kept_out = {frame.files.image for frame in tuning_frames(to_label + known, settings.data)}
-    known = [frame for frame in known if frame.files.image not in kept_out]
     words = [str(source.argument) for source in inputs]
     words += [f"--fit {source.argument}" for source in fitted]
-    claim_folder(out, f"darcnn teach {' '.join(words)} --views {views} --epochs {epochs}\n")
+    job = f"darcnn teach {' '.join(words)} --views {views} --epochs {epochs}\n"
+    if any(is_bag(source.path) for source in inputs + fitted):  # They are unpacked in there.
+        claim_folder(out, job)
+    to_label = suited_frames(unpack_bags(paths, out / DERIVED), settings)
+    known = suited_frames(unpack_bags(fit, out / DERIVED), settings)
+    kept_out = {frame.files.image for frame in tuning_frames(to_label + known, settings.data)}
+    known = [frame for frame in known if frame.files.image not in kept_out]
+    claim_folder(out, job)
     skipped = teach(
         Teacher(), known, to_label, settings, out, views=views, epochs=epochs, most=frames
     )

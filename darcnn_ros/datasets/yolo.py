@@ -30,7 +30,7 @@ def find_yolo(path: Path) -> Path | None:
 def _names(path: Path, stated: Any) -> dict[int, str]:
     try:
         pairs = stated.items() if isinstance(stated, Mapping) else enumerate(list[Any]() + stated)
-        return {int(number): str(name).strip() for number, name in pairs}
+        return {int(number): str(name).strip() for number, name in pairs if name is not None}
     except (TypeError, ValueError) as error:
         raise InputError(f"{path}: names must list the classes, or number them") from error
 

@@ -61,11 +61,14 @@ def _alignment_fault(counts: list[int], scatters: list[Array]) -> str:
     if len(scatters) < len(counts) / 2:
         return "its points show no road under the camera"
     unmoved, *turned = np.median(scatters, axis=0)
-    if min(turned) < BETTER_FIT:
-        axis, turn = divmod(int(np.argmin(turned)), len(TURNS))
+    axis, turn = divmod(int(np.argmin(turned)), len(TURNS))
+    fits_better = min(turned) < BETTER_FIT
+    if unmoved > MOST_SCATTER or (fits_better and abs(TURNS[turn]) == max(TURNS)):
+        return "its points do not lie on the things in the picture"
+    if fits_better:
         way = (("left", "right"), ("up", "down"))[axis][TURNS[turn] > 0]
         return f"its points fit the picture better about {abs(TURNS[turn])} degrees further {way}"
-    return "its points do not lie on the things in the picture" if unmoved > MOST_SCATTER else ""
+    return ""
 
 
 def survey(recording: Recording, depth_of: DepthOf, picture: Path) -> Array:

@@ -1,5 +1,6 @@
 """Reading users' files with clear errors, and writing ours whole or not at all."""
 
+import io
 import json
 import os
 import re
@@ -35,7 +36,7 @@ def read_bytes(path: Path) -> bytes:
 def read_text(path: Path) -> str:
     check_file_size(path, MAX_TEXT_BYTES, "a text file")
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return io.TextIOWrapper(io.BytesIO(read_bytes(path)), "utf-8-sig").read()
     except UnicodeDecodeError as error:
         raise InputError(f"{path}: not a UTF-8 text file") from error
 

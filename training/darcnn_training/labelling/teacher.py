@@ -100,7 +100,7 @@ class Teacher(nn.Module):
         ]
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         optimiser = torch.optim.AdamW(weights, weight_decay=0.05)
-        steps = max(10, epochs * count // BATCH)
+        steps = max(20, epochs * count // BATCH)
         schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.1)
         for _ in track(range(steps), "Fitting"):
             chosen = [cached[i] for i in torch.randint(len(cached), (BATCH,)).tolist()]

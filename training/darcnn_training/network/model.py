@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from darcnn_ros.engine.outputs import COLUMNS
@@ -74,7 +75,7 @@ class DepthAwareRCNN(nn.Module):
             # Looked up, since dividing integers takes operators that TensorRT 10.3 may lack.
             count = class_scores.shape[2]
             pairs = torch.tensor([divmod(n, count) for n in range(self.proposals * count)])
-            order, label = pairs.to(pair.device)[pair].split(1, dim=-1)
+            order, label = F.embedding(pair, pairs.to(pair.device)).split(1, dim=-1)
             order, label = order.squeeze(2), label.float()
         else:
             score, best = class_scores.topk(1, dim=-1)
