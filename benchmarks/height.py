@@ -79,7 +79,7 @@ def main(
 ) -> None:
     perceiver = Perceiver(model)
     print(
-        "| Unknown / stated / by TF | AbsRel | Obstacle AbsRel | Distance error |\n|---|--:|--:|--:|"
+        "| Unknown / stated / TF | AbsRel | Obstacle AbsRel | Distance error |\n|---|--:|--:|--:|"
     )
     for folder in folders:
         row(folder.name, mounted(folder, frames), perceiver)

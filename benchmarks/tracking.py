@@ -17,7 +17,7 @@ import trackeval
 import typer
 from trackers import ByteTrackTracker
 
-from darcnn_ros import Perceiver, Scene, Track, Tracker
+from darcnn_ros import Detection, Perceiver, Scene, Track, Tracker
 from darcnn_ros.arrays import Array
 from darcnn_ros.cli import options
 from darcnn_ros.datasets.kitti.labels import format_tracks
@@ -69,9 +69,17 @@ def bytetrack(clip: Clip, **settings: float) -> Clip:
     return tracked
 
 
+def is_car(detection: Detection) -> bool:
+    """Only they are scored, and trackeval refuses a class that KITTI lacks."""
+    return detection.track.label == "Car"
+
+
 def hota(clip: Clip, truth: list[str]) -> str:
     with tempfile.TemporaryDirectory() as scratch, contextlib.redirect_stdout(io.StringIO()):
-        lines = "".join(format_tracks(int(f.stem), s.detections, f.offset) for f, s in clip)
+        lines = "".join(
+            format_tracks(int(frame.stem), filter(is_car, scene.detections), frame.offset)
+            for frame, scene in clip
+        )
         for name, text in {
             "truth/label_02/0000.txt": "\n".join(truth),
             "truth/evaluate_tracking.seqmap.training": f"0000 empty 000000 {len(clip):06d}\n",
@@ -125,7 +133,7 @@ def motion(clip: Clip, truth: list[str]) -> str:
     movers = "; ".join(f"{mean:.1f}" for mean in np.mean(moving, axis=0)[:3]) if moving else "-"
     return (
         f"{np.median(speeds):.2f} m/s; {np.mean(speeds > 2):.1%} | "
-        f"{raw.mean():.1%}; {tracked.mean():.1%} | {movers} m/s"
+        f"{raw.mean():.1%}; {tracked.mean():.1%} | {movers} m/s, in {len(moving)} sightings"
     )
 
 
@@ -159,9 +167,7 @@ def main(tuning: Path, sequence: Path, model: options.Model = "realtime") -> Non
     print(f"ByteTrack, tuned:    {hota(bytetrack(clip, **best), truth)}  {best}")
     for name, poses in (("with poses:   ", True), ("without poses:", False)):
         print(f"Ours, {name} {hota(ours(clip, poses=poses), truth)}")
-    print(
-        "| Sequence | Parked: median; over 2 m/s | Distance: raw; tracked | Moving: true; found; error |"
-    )
+    print("| | Parked: median; over 2 m/s | Distance: raw; tracked | Moving: true; found; error |")
     for path, frames, labels in ((tuning, practice, practice_truth), (sequence, clip, truth)):
         print(f"| {path.name} | {motion(ours(frames, poses=True), labels)} |")
 

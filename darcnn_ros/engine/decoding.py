@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 
+import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
@@ -13,6 +14,9 @@ from darcnn_ros.scene.relief import Relief
 from darcnn_ros.scene.types import Box2D, Box3D, Detection, Hypothesis
 
 LIKELY = 0.05  # The score from which another class is named, unless the threshold is lower still.
+# A logit. Training is wary of this surface, which at 0 leaves a bonnet's rim as an obstacle.
+OWN_VEHICLE_FROM = -1.6
+_LEAST_BONNET = np.ones((5, 3), np.uint8)  # Cells. Less is a speck, or the picture's own edge.
 
 
 def _boxes_3d(objects: Objects, view: Camera) -> list[Box3D]:
@@ -74,7 +78,9 @@ def _metres(maps: Array, view: View) -> Array:
     metres = maps[0] * np.float32(view.pinhole.fx)
     metres[maps[SKY] > 0] = np.inf
     if len(maps) > OWN_VEHICLE:
-        metres[maps[OWN_VEHICLE] > 0] = np.nan
+        own = (maps[OWN_VEHICLE] > OWN_VEHICLE_FROM).view(np.uint8)
+        own = cv2.morphologyEx(own, cv2.MORPH_OPEN, _LEAST_BONNET, borderValue=(0,))
+        metres[own > 0] = np.nan
     return np.asarray(metres)
 
 

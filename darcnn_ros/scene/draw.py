@@ -183,13 +183,12 @@ def _empty_map(width: int, height: int) -> tuple[Array, float, tuple[int, int]]:
 
 def _draw_scan(picture: Array, scan: Scan, scale: float, origin: tuple[int, int]) -> None:
     """Free space as a pale fan, and a stroke across each bearing that ends at something."""
-    known = ~np.isnan(scan.ranges)
     angles = np.radians(scan.bearings[:, None] + (-0.5, 0.5))
-    reach = np.where(known, np.where(np.isinf(scan.ranges), FARTHEST_SCANNED, scan.ranges), 0)
+    reach = np.nan_to_num(scan.ranges.clip(max=FARTHEST_SCANNED))  # Past it, only boxes are known.
     ends = origin - scale * reach[:, None, None] * np.stack([np.sin(angles), np.cos(angles)], -1)
     fan = np.rint(np.vstack([origin, ends.reshape(-1, 2)])).astype(np.int32)
     cv2.fillPoly(picture, [fan], _FREE)
-    _lines(picture, ends[np.isfinite(scan.ranges)], _OBSTACLE)
+    _lines(picture, ends[scan.ranges < FARTHEST_SCANNED], _OBSTACLE)
 
 
 def draw_from_above(scene: Scene, width: int, height: int, style: Style = PLAIN) -> Array:

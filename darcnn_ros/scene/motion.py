@@ -29,7 +29,7 @@ CREEP = 0.1  # Metres in a second, as another side of an object comes into view.
 FIRST_STANDING = 0.7
 SWITCHING_SECONDS = 30.0  # Between an object's starts and stops.
 # Shares of a distance's standard deviation: the two biases, and the rest.
-LASTING, PASSING = np.array([0.65, 0.6]), 0.45
+LASTING, PASSING = np.array([0.3, 0.7]), 0.65
 BIAS_SECONDS, BIAS_APPROACH = 3.0, 0.25  # The drifting one fades over this, and of log(z).
 TAILS = 10  # Student's degrees of freedom, so that one odd sighting does not decide.
 

@@ -3,6 +3,7 @@
 The ground, the scan and rough boxes are read from this, so none of them waits for the full map.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +25,15 @@ class Relief(NamedTuple):
     def slopes(self) -> tuple[Array, Array]:
         """x / z of each column, (w,), and y / z of each row, (h, 1)."""
         camera = self.camera
-        x = (np.arange(camera.width, dtype=np.float32) - camera.cx) / camera.fx
-        y = (np.arange(camera.height, dtype=np.float32) - camera.cy) / camera.fy
+        height, width = self.metres.shape
+        x = (np.arange(width, dtype=np.float32) - camera.cx) / camera.fx
+        y = (np.arange(height, dtype=np.float32) - camera.cy) / camera.fy
         return x, y[:, None]
+
+    def every_other_row(self) -> "Relief":
+        camera = replace(self.camera, fy=self.camera.fy / 2, cy=self.camera.cy / 2)
+        is_ground = None if self.is_ground is None else self.is_ground[::2]
+        return Relief(camera, self.metres[::2], self.shown[::2], is_ground)
 
     def ground_points(self, within: float = GROUND_RANGE, most: int = MOST_POINTS) -> Array:
         """(N, 3), evenly spread over the picture."""

@@ -19,7 +19,7 @@ from darcnn_ros.scene.types import Box3D, Scan, poses
 NEAREST, FARTHEST = 0.5, 40.0  # Metres. The depth is not searched past the second.
 LOWEST, HIGHEST = 0.2, 2.0  # Metres over the ground, of an obstacle.
 BANK = 0.4  # Metres over its plane, from which the ground itself is an obstacle.
-LEAST_AREA = 0.15  # That is nearer than a bearing's range.
+LEAST_AREA = 0.07  # That is nearer than a bearing's range.
 RANGE_BINS = 64
 FOOT_TRUST = 0.5  # The share of the way, from an obstacle's depth to its foot's, that is gone.
 FOOT_REACH = 1.6  # A foot that is more times nearer than this belongs to something else.
@@ -68,6 +68,7 @@ def _box_ranges(boxes: Sequence[Box3D], bearings: Array, ground: Plane) -> Array
 
 
 def make_scan(relief: Relief, ground: Plane, boxes: Sequence[Box3D]) -> Scan:
+    relief = relief.every_other_row()  # An obstacle is several rows tall, and this halves the time.
     x, y = relief.slopes()
     left, right = np.degrees(np.arctan(-x[relief.shown.any(axis=0)][[0, -1]]))
     bearings = np.arange(math.ceil(right - 0.5), math.floor(left + 0.5) + 1)

@@ -146,15 +146,16 @@ def straight_drive(count, speed=10):
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_a_parked_car_stands_still_and_comes_out_truer_than_its_sightings(seed):
+def test_a_parked_car_stands_still_and_an_error_that_comes_and_goes_is_corrected(seed):
     rng, poses = np.random.default_rng(seed), straight_drive(25)
     true = np.array([from_camera(pose, (6, 1, 35)) for pose in poses])
-    sightings = true * rng.normal(1.05, 0.015, (25, 1))
+    sightings = true * rng.normal(1, 0.02, (25, 1))
+    sightings[14:19] *= 0.94  # While something half hides it.
     tracks = [track for (track,) in follow([[seen(centre)] for centre in sightings], poses=poses)]
     assert all(track.stationary and np.hypot(*track.velocity[::2]) < 0.3 for track in tracks[8:])
     filtered = np.array([track.center for track in tracks])
     errors = [np.abs(found - true)[12:, 2].mean() for found in (filtered, sightings)]
-    assert errors[0] < errors[1]
+    assert errors[0] < 0.8 * errors[1]
 
 
 def test_a_car_that_sets_off_stops_being_stationary():
