@@ -1,4 +1,4 @@
-"""How tracked objects move: for each, two Kalman filters that interact (an IMM).
+"""How tracked objects move: for each, two Kalman filters, weighed by how well they foresee it.
 
 One filter takes the object to move and the other to stand, and `standing` is the chance of the
 second. A state is position, velocity and biases, in the latest frame's optical frame.
@@ -31,6 +31,8 @@ SWITCHING_SECONDS = 30.0  # Between an object's starts and stops.
 # Shares of a distance's standard deviation: the two biases, and the rest.
 LASTING, PASSING = np.array([0.3, 0.7]), 0.65
 BIAS_SECONDS, BIAS_APPROACH = 3.0, 0.25  # The drifting one fades over this, and of log(z).
+SURELY_MOVING = 7.0  # The square of a speed over its sigma, from which standing gets unlikely.
+LIKELY_STANDING, SLOW = 0.8, 2.0  # A chance, and m/s.
 TAILS = 10  # Student's degrees of freedom, so that one odd sighting does not decide.
 
 
@@ -81,6 +83,12 @@ def estimate(tracks: Array) -> tuple[Array, Array]:
     return _blend(tracks["states"], covariances, tracks["standing"])
 
 
+def stationary(tracks: Array) -> Array:
+    """Likely to stand, and found slow even by the filter that takes it to move."""
+    speeds = np.linalg.norm(tracks["states"][:, MOVING, VELOCITY], axis=1)
+    return np.asarray((tracks["standing"] > LIKELY_STANDING) & (speeds < SLOW))
+
+
 def forget_velocities(tracks: Array, *, relative: bool) -> None:
     variances = _speed_variance(FIRST_SPEED, FIRST_TURN[relative], centres(tracks))
     tracks["states"][..., VELOCITY] = 0
@@ -108,11 +116,9 @@ def predict(tracks: Array, seconds: float, motion: Array, *, relative: bool) -> 
         switch = min(0.5, seconds / SWITCHING_SECONDS)
         stood = tracks["standing"].copy()
         tracks["standing"] = stands = stood + switch * (1 - 2 * stood)
-        came_from_standing = np.array(
-            [stood * switch / (1 - stands), stood * (1 - switch) / stands]
-        )
-        mixed = _blend(tracks["states"], tracks["covariances"], came_from_standing)
-        tracks["states"], tracks["covariances"] = (part.swapaxes(0, 1) for part in mixed)
+        # The moving filter goes its own way. Drawn to the other, it would forget a steady speed.
+        mixed = _blend(tracks["states"], tracks["covariances"], stood * (1 - switch) / stands)
+        tracks["states"][:, STANDING], tracks["covariances"][:, STANDING] = mixed
         _stand_still(tracks)
 
     step = np.zeros((2, 8, 8))
@@ -167,4 +173,11 @@ def correct(tracks: Array, seen: Array, seen_covariances: Array) -> None:
     squared = (surprise * (sureness @ surprise)).sum(axis=(2, 3))
     moves, stands = ((1 + squared / TAILS) ** (-(TAILS + 3) / 2) / np.sqrt(determinant)).T
     stands = stands * tracks["standing"]
-    tracks["standing"] = stands / (stands + moves * (1 - tracks["standing"]))
+    standing = stands / (stands + moves * (1 - tracks["standing"]))
+    # The biases can explain one step of a steady speed after another. The moving filter sums them.
+    speed = states[:, MOVING, VELOCITY, None]
+    speed_sureness, _ = _inverse(tracks["covariances"][:, MOVING, VELOCITY, VELOCITY])
+    significance = (speed * (speed_sureness @ speed)).sum(axis=(1, 2))
+    tracks["standing"] = np.minimum(
+        standing, np.exp((SURELY_MOVING - significance).clip(max=0) / 2)
+    )

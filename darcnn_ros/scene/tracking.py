@@ -38,7 +38,6 @@ USUAL_STEP = 0.1  # Seconds between frames whose stamps are the same.
 CONFIRMING, SIGHTING_COST = 0.6, 0.45
 MOST_REMEMBERED = 3.0  # The most that its past counts for, as a sum of scores.
 SETTLED = 3  # Sightings before a velocity is given.
-STATIONARY = 0.8  # The chance of standing from which a track is called that.
 NEAREST = 0.5  # Metres. A track that passes this has left the picture.
 BORDER = 3  # Pixels. A box this near the picture's side is cut off,
 CUT_OFF_SIGMA = 0.3  # and its centre this many metres less sure.
@@ -199,7 +198,7 @@ class _Tracks:
         columns = (
             tracks["id"], tracks["label"], tracks["evidence"] >= CONFIRMING, existence, settled,
             states[:, motion.POSITION], states[:, motion.VELOCITY], tracks["size"], tracks["yaw"],
-            settled & (tracks["standing"] > STATIONARY),
+            settled & motion.stationary(tracks),
         )  # fmt: skip
         metric = self._metric
         return [

@@ -192,3 +192,13 @@ def test_a_confirmed_object_is_held_through_a_short_occlusion():
     assert (held.track.id, held.box3d.center[0]) == (1, pytest.approx(0.2, abs=0.3))
     assert held.track.existence < scenes[10].hidden[0].track.existence < 1
     assert not scenes[9].hidden and not scenes[-1].hidden
+
+
+def test_a_far_oncoming_car_is_not_called_stationary():
+    def far(z):
+        found = seen((-3, 1, z))
+        return [replace(found, box3d=replace(found.box3d, z_sigma=0.08 * z))]
+
+    tracks = follow([far(55 - 1.8 * i) for i in range(20)], poses=straight_drive(20, 11))
+    assert not any(track.stationary for (track,) in tracks[4:])
+    assert tracks[-1][0].velocity[2] == pytest.approx(-7, abs=2.5)
