@@ -52,14 +52,17 @@ def check_mounting(camera_to_level: Array, frame_id: str) -> None:
 
 
 def find_mounting(lookup: Lookup, frame_id: str, base_frame: str = BASE_FRAME) -> Mounting | None:
-    """None for a camera with no TF, which is ordinary. Raises what `check_mounting` does."""
+    """None for a camera with no TF, which is ordinary. Raises what `check_mounting` does.
+
+    None too for one that looks sideways, at verges and cambers that are not the vehicle's plane.
+    """
     for frame in (FOOTPRINT_FRAME, base_frame):
         try:
             to_road = lookup(frame)
         except InputError:
             continue
         check_mounting(to_road, frame_id)
-        return Mounting.over(to_road)
+        return Mounting.over(to_road) if abs(to_road[0, 2]) > abs(to_road[1, 2]) else None
     return None
 
 

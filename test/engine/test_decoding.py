@@ -31,8 +31,9 @@ def test_a_file_before_format_4_has_no_alternatives():
 
 @pytest.mark.parametrize("channels", [2, 4])
 def test_sky_is_infinite_and_the_own_vehicle_has_no_depth(channels):
-    maps = np.full((4, 32, 64), -1, np.float32)
-    maps[0], maps[1, :8], maps[3, 24:] = 0.02, 1, 1
+    maps = np.full((4, 32, 64), -5, np.float32)
+    maps[0], maps[1, :8], maps[3, 24:] = 0.02, 1, -1
+    maps[3, 15:17, 20:24] = 5  # A speck is no bonnet.
     depth = decode_depth(maps[:channels], VIEW)
     assert np.isposinf(depth[:32]).all()
     np.testing.assert_allclose(depth[32:96], 14, rtol=1e-5)

@@ -213,7 +213,7 @@ def test_a_variant_trains_exports_and_runs(darcnn, trained, drive, tmp_path, nam
         np.testing.assert_allclose(values[part], expected[output][0][part], atol=1e-3, rtol=1e-2)
 
     scene = Perceiver(path, "cpu", score=0).perceive(sample_image(CAMERA), CAMERA)
-    assert (bool(scene.with_3d_boxes()), scene.depth is not None) == (
+    assert (bool(scene.detections), scene.depth is not None) == (
         "objects" in outputs,
         "depth" in outputs,
     )
