@@ -1,6 +1,5 @@
 """Scores a folder of results against a folder of truth."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -24,7 +23,6 @@ from darcnn_ros.evaluation.road_users import TO_OUR_CLASSES, are_road_users, sco
 from darcnn_ros.io.files import files_by_stem, first_with_files, read_lines
 from darcnn_ros.io.images import IMAGE_SUFFIXES, image_size
 
-log = logging.getLogger("darcnn")
 Files = dict[str, Path]
 Paired = Sequence[tuple[FrameFiles, Path]]  # Each frame's truth, and its result.
 

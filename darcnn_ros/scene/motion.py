@@ -17,11 +17,9 @@ MOVING, STANDING = 0, 1
 POSITION, VELOCITY, BIASES, DRIFTING = slice(0, 3), slice(3, 6), slice(6, 8), 7
 FIELDS = [("states", float, (2, 8)), ("covariances", float, (2, 8, 8)), ("standing", float)]
 
-# Standard deviations along x, y and z, in m/s: a new track's speed, what one gains in a second,
-# and the speed with which a standing one sets off.
+# Standard deviations along x, y, z, in m/s: a new track's speed, and what one gains in a second.
 FIRST_SPEED = np.array([6.0, 1.0, 12.0])
 WANDER = np.array([1.5, 0.3, 1.5])
-SETTING_OFF = np.array([1.0, 0.1, 1.0])
 # The same in radians: turning that no pose explains, with poses and without them.
 FIRST_TURN, TURNING = (0.0, 0.15), (0.01, 0.08)
 SHAKE = 0.01  # Radians in a second, which leave no velocity behind.
@@ -56,7 +54,7 @@ def _speed_variance(own: Array | float, turn: float, centres: Array) -> Array:
 
 
 def _blend(states: Array, covariances: Array, standing: Array) -> tuple[Array, Array]:
-    """The mean and covariance of the two filters together. `standing` is (..., N)."""
+    """The mean and covariance of the two filters together. `standing` is (N,)."""
     gap = states[:, STANDING] - states[:, MOVING]
     share = standing[..., None, None]
     spread = covariances[:, MOVING] + (gap[:, :, None] * gap[:, None]) * share
@@ -68,7 +66,6 @@ def _stand_still(tracks: Array) -> None:
     covariances = tracks["covariances"][:, STANDING]
     tracks["states"][:, STANDING, VELOCITY] = covariances[:, VELOCITY] = 0
     covariances[:, :, VELOCITY] = 0
-    covariances[:, VELOCITY, VELOCITY] = np.diag(SETTING_OFF**2)
 
 
 def centres(tracks: Array) -> Array:
@@ -147,7 +144,7 @@ def predict(tracks: Array, seconds: float, motion: Array, *, relative: bool) -> 
 
 
 def expected(tracks: Array) -> tuple[Array, Array]:
-    """Where the moving filter, which is the less sure, expects each: (N, 3) and (N, 3, 3)."""
+    """(N, 3) centres, and the (N, 3, 3) covariances of the moving filter, the less sure one."""
     return centres(tracks), tracks["covariances"][:, MOVING, POSITION, POSITION]
 
 

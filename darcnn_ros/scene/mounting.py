@@ -19,6 +19,7 @@ from darcnn_ros.scene.ground import Plane
 Lookup = Callable[[str], Array]
 BASE_FRAME, FOOTPRINT_FRAME = "base_link", "base_footprint"
 ALONG = 0.8  # An axis with this much of it along the vertical points up or down.
+FIXED_FRAMES = ("odom", "map")  # In the order in which they are tried.
 HEIGHTS = (0.1, 10.0)  # Metres over the road that a camera can have.
 MOST_RATIO, MOST_TILT = 1.4, 5.0  # By which a picture may differ from its mounting; degrees.
 MEMORY = 10  # Frames, over which that is averaged.
@@ -83,7 +84,7 @@ class FixedFrame:
     def pose(self, lookup: Lookup, wanted: str = "auto") -> Array | None:
         wanted = self.name or wanted
         self.cause = ""
-        for frame in ("odom", "map") if wanted == "auto" else filter(None, [wanted]):
+        for frame in FIXED_FRAMES if wanted == "auto" else filter(None, [wanted]):
             try:
                 pose = lookup(frame)
             except InputError as error:

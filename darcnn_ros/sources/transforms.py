@@ -11,6 +11,7 @@ from scipy.spatial.transform import Rotation
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.errors import InputError
+from darcnn_ros.scene.mounting import FIXED_FRAMES
 from darcnn_ros.sources.bag_reader import TF_KINDS, Bag, Follower
 
 SECOND = 10**9
@@ -101,7 +102,7 @@ class Transforms:
         self, target: str, target_stamp: int, source: str, source_stamp: int
     ) -> Array:
         """Between two moments. Where there is odometry, the vehicle's motion is taken out."""
-        for fixed in ("odom", "map"):
+        for fixed in FIXED_FRAMES:
             with contextlib.suppress(InputError):
                 to_fixed = self.lookup(fixed, source, source_stamp)
                 return np.asarray(self.lookup(target, fixed, target_stamp) @ to_fixed)
