@@ -29,9 +29,9 @@ from darcnn_ros.scene.types import Scene
 log = logging.getLogger("darcnn")
 
 
-def uncalibrated(image: Array) -> Camera:
+def uncalibrated(width: int, height: int) -> Camera:
     """What stands in where there is no camera. It only sizes the view: no metres are given out."""
-    return Camera.from_fov(image.shape[1], image.shape[0], 70)
+    return Camera.from_fov(width, height, 70)
 
 
 @functools.lru_cache(64)  # So that it is said once, not for every frame.
@@ -157,7 +157,7 @@ class Perceiver:
             check_depth(depth, image)
         height, width = image.shape[:2]
         camera = _usable(camera, width, height)
-        lens = camera or uncalibrated(image)
+        lens = camera or uncalibrated(width, height)
         check_sight(image)
         with self._turn:
             view = self._view(lens)

@@ -43,7 +43,7 @@ def time_stages(perceiver: Perceiver, frame: Frame, count: int) -> tuple[dict[st
     timings = []
     depth = None
     if perceiver.model.needs_depth:  # Its values make no difference to the time.
-        depth = sample_rendering(uncalibrated(frame.image)).depth
+        depth = sample_rendering(uncalibrated(*frame.image.shape[1::-1])).depth
     for _ in range(WARM_UP + count):
         began = time.perf_counter()
         scene = perceiver.perceive(frame.image, frame.camera, depth=depth)

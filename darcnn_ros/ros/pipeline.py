@@ -72,7 +72,7 @@ class Pipeline:
         frame = self._feed.decode(arrival)
         converted = time.monotonic()
         self._busy = (_BUILDING, converted)
-        self._perceiver.prepare(frame.camera or uncalibrated(frame.image))
+        self._perceiver.prepare(frame.camera or uncalibrated(*frame.image.shape[1::-1]))
         if time.monotonic() - converted > self._health.timeout:
             self._health.count("dropped")
             return None

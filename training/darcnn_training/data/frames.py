@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -16,7 +17,7 @@ from darcnn_ros.datasets.kitti.lidar import measured_depth
 from darcnn_ros.datasets.layout import FrameFiles
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_lines
-from darcnn_ros.io.images import read_depth, read_image
+from darcnn_ros.io.images import image_size, read_depth, read_image
 from darcnn_ros.perceiver import uncalibrated
 from darcnn_ros.scene.labels import Labels
 from darcnn_training.data.depth_maps import resized, shrink_depth, tell_ground
@@ -27,6 +28,15 @@ from darcnn_training.data.source import Source
 from darcnn_training.recipes.schema import Recipe, SourceRecipe
 
 DEPTH_SHRINK = 3  # Labels are kept at a third of the image's size, unless a network is finer.
+
+
+class _Known(NamedTuple):
+    """What an `Example` has beside its image, in that order."""
+
+    camera: Camera
+    labels: Labels | None
+    depth: Array | None
+    surfaces: Array | None
 
 
 def _read_labels(files: FrameFiles) -> tuple[list[str], Labels | None]:
@@ -61,7 +71,8 @@ class TrainingFrame:
         self.derived_depth: Path | None = None
         self.derived_sky: Path | None = None  # Only model-labelled depth comes with one.
         self.derived_surfaces: Path | None = None
-        self.held: Example | None = None
+        self._image: Array | None = None
+        self._known: _Known | None = None
         self.use = SourceRecipe()
         self.usual_sizes: dict[str, list[float]] = {}  # Of the classes that get estimated 3D boxes.
         self.unlabelled: frozenset[str] = frozenset()
@@ -103,19 +114,32 @@ class TrainingFrame:
         return place_objects(self.labels, camera, self.usual_sizes, expected)
 
     def load(self) -> Example:
-        if self.held:
-            return self.held
-        image = read_image(self.files.image)
+        image = read_image(self.files.image) if self._image is None else self._image
         height, width = image.shape[:2]
+        known = self._known
+        if known is None or known.camera.size != (width, height):
+            known = self._describe(width, height)
+        return Example(image, *known, self.unlabelled)
+
+    def hold_labels(self) -> int:
+        """Keep all but the image in memory. Returns the bytes that this takes."""
+        self._known = known = self._describe(*image_size(self.files.image))
+        return sum(values.nbytes for values in (known.depth, known.surfaces) if values is not None)
+
+    def hold_image(self) -> int:
+        """Likewise."""
+        self._image = read_image(self.files.image)
+        return self._image.nbytes
+
+    def _describe(self, width: int, height: int) -> _Known:
         # Label Studio states a turned photo's size as it is stored, and draws on it upright.
         if self.files.labelled_size not in (None, (width, height), (height, width)):
             stated = "x".join(map(str, self.files.labelled_size or ()))
             raise InputError(f"{self.files.image}: is {width}x{height}, but labelled as {stated}")
-        calibration = self.calibration
-        camera = calibration.camera(width, height) if calibration else uncalibrated(image)
+        camera = (self.calibration.camera if self.calibration else uncalibrated)(width, height)
         labels, _ = self.on_road(camera)
         depth, surfaces = self._maps(camera, labels) if self.has_depth else (None, None)
-        return Example(image, camera, labels, depth, surfaces, self.unlabelled)
+        return _Known(camera, labels, depth, surfaces)
 
     def _maps(self, camera: Camera, labels: Labels | None) -> tuple[Array, Array]:
         """Measured depth, over that of objects' boxes, over derived labels."""

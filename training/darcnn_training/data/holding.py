@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,15 +22,16 @@ def hold_in_memory(frames: Sequence[TrainingFrame], processes: int = 1) -> None:
     bytes_left = min(bytes_left, int(allowed) if allowed.isdigit() else bytes_left)
     bytes_left //= 3 * processes
 
-    def hold(frame: TrainingFrame) -> None:
+    def hold(part: Callable[[], int]) -> None:
         nonlocal bytes_left
         if bytes_left > 0:
             with contextlib.suppress(InputError):  # It is reported when training meets it.
-                frame.held = example = frame.load()
-                arrays = (example.image, example.depth, example.surfaces)
-                bytes_left -= sum(array.nbytes for array in arrays if array is not None)
+                taken = part()
+                bytes_left -= taken
 
-    # Measured depth takes longest to load, so it gets the room first.
+    # What takes longest to load for its size gets the room first: measured depth, other labels,
+    # and only then images.
     frames = sorted(frames, key=lambda frame: not (frame.files.depth or frame.files.lidar))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        list(track(pool.map(hold, frames), "Decoding", len(frames)))
+    parts = [frame.hold_labels for frame in frames] + [frame.hold_image for frame in frames]
+    with ThreadPoolExecutor(max(1, (os.cpu_count() or 1) // processes)) as pool:
+        list(track(pool.map(hold, parts), "Decoding", len(parts)))

@@ -32,8 +32,6 @@ from darcnn_training.data.pools import Pools
 from darcnn_training.recipes.schema import Recipe
 
 BLANK_SHARE = 0.012
-REMOUNTED_SHARE = 0.15
-LIFT = (-0.5, 0.5)  # Metres that a remounted camera moves up.
 MOST_FAILURES = 20  # In a row.
 CROPS_A_STREET = 8  # Rendering one costs as much as twenty crops.
 FIRST_SEED = 1000  # Streets below this are the demo's and the tests', and never trained on.
@@ -99,8 +97,8 @@ class BatchStream(IterableDataset[Batch]):
             crop = stand_panel(crop, rng)
         if crop.labels and rng.random() < BLANK_SHARE:
             crop = blank(crop, rng)
-        elif crop.labels and rng.random() < REMOUNTED_SHARE and crop.has_dense_depth:
-            crop = remount(crop, rng.uniform(*LIFT))
+        elif crop.labels and rng.random() < data.remounted_share and crop.has_dense_depth:
+            crop = remount(crop, rng.uniform(*data.lift))
         crop = disguise(crop, data.disguised_share, rng)
         if rng.random() < data.night_share and crop.has_dense_depth and is_daylight(example.image):
             crop = nightfall(crop, rng)

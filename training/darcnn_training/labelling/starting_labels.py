@@ -72,7 +72,7 @@ def _objects(found: Labels, measured: Array | None, camera: Camera) -> Labels:
 def _write(frame: TrainingFrame, perceiver: Perceiver, folder: Path) -> None:
     image = read_image(frame.files.image)
     size = image.shape[1::-1]
-    camera = frame.calibration.camera(*size) if frame.calibration else uncalibrated(image)
+    camera = frame.calibration.camera(*size) if frame.calibration else uncalibrated(*size)
     scene = perceiver.perceive(image, camera)
     measured = measured_depth(frame.files, camera)
     if measured is not None and scene.depth is not None:

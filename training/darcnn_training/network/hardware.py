@@ -14,6 +14,7 @@ def best_device() -> torch.device:
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
+@torch.compiler.assume_constant_result  # type: ignore[untyped-decorator]
 def has_bf16(device: torch.device) -> bool:
     """Whether bfloat16 is native. Emulated, it is several times slower than float32."""
     if device.type == "cuda":

@@ -45,6 +45,8 @@ data:
   night_share: 0              # Of daylight crops with dense depth: turned into night.
   panel_share: 0              # Of crops with ground: given a wall or post of no known class.
   bonnet_share: 0.1           # Of crops that look down far enough: given one.
+  remounted_share: 0.15       # Of crops with boxes and dense depth: the camera moves up,
+  lift: [-0.5, 0.5]           # by so many metres.
   augment: true               # false: whole pictures, fitted into the crop and only mirrored.
   crop: [640, 256]            # [] for the network's input_size.
   zoom: [0.5, 1.45]           # The crop's focal length, in units of 720 px.

@@ -55,10 +55,12 @@ def _network(network: NetworkRecipe) -> Rules:
 def _data(data: DataRecipe) -> Rules:
     shares = [data.depth_only_share, data.rendered_share, data.pasted_share]
     shares += [data.holed_share, data.disguised_share, data.night_share, data.panel_share]
-    shares += [data.bonnet_share, *(source.share for source in data.sources.values())]
+    shares += [data.bonnet_share, data.remounted_share]
+    shares += [source.share for source in data.sources.values()]
     return {
         f"data.crop must be {_SIZE}": _is_size(data.crop),
         "data.zoom must be [least, most], above 0": len(data.zoom) == 2 and min(data.zoom) > 0,
+        "data.lift must be [least, most]": len(data.lift) == 2 and data.lift[0] <= data.lift[1],
         "data.repeat_discount must be 0 to 1": 0 <= data.repeat_discount <= 1,
         "each of data.usual_sizes must be [length, width, height], above 0": all(
             len(size) == 3 and min(size) > 0 for size in data.usual_sizes.values()

@@ -86,6 +86,8 @@ class DataRecipe:
     night_share: float
     panel_share: float
     bonnet_share: float
+    remounted_share: float
+    lift: list[float]
     augment: bool
     crop: list[int]
     zoom: list[float]

@@ -21,6 +21,7 @@ from darcnn_training.losses.depth import depth_losses
 from darcnn_training.losses.total import WEIGHTS, total
 from darcnn_training.network.hardware import autocast, float32_on_cpu, suit_muon
 from darcnn_training.network.model import DepthAwareRCNN
+from darcnn_training.network.trunk import Maps
 from darcnn_training.recipes.schema import Recipe, Stage
 from darcnn_training.trainer.freezing import depthwise_layers, fix_statistics, thaw_all_but
 from darcnn_training.trainer.retention import StartingNetwork
@@ -62,9 +63,8 @@ class Training(LightningModule):
                 layer.forward = float32_on_cpu(layer.forward)  # type: ignore[method-assign, assignment]
         compiled = functools.partial(torch.compile, dynamic=False, disable=not recipe.train.compile)
         self.run_trunk = compiled(network.trunk.forward)
-        self.proposal_losses = detection.proposal_losses
-        if recipe.network.anchors:  # There are tens of thousands, to compare with every box.
-            self.proposal_losses = compiled(detection.proposal_losses)
+        # Apart from the trunk, which is compiled again when its BatchNorm statistics are fixed.
+        self.run_losses = compiled(self._losses)
         self._stream: BatchStream | None = None
         self._stage = stages(recipe)[0]  # That the loader serves.
         self._frozen_for: Stage | None = None
@@ -126,24 +126,31 @@ class Training(LightningModule):
             fix_statistics(self.network)
         return None
 
-    def training_step(self, batch: Batch) -> Tensor:
+    def _losses(self, maps: Maps, batch: Batch) -> tuple[Tensor, dict[str, Tensor]]:
+        """The second stage, and then the loss with its parts."""
         train = self.recipe.train
         least = self.recipe.match_ious
-        parts = dict.fromkeys(WEIGHTS, batch.rays.new_zeros(()))
+        parts = {name: batch.rays.new_zeros(()) for name in WEIGHTS}
         drift = None
-        with autocast(self.device):
-            maps = self.run_trunk(*batch.inputs(self.recipe.network), tasks=self._stage.tasks)
         if maps.surfaces is not None:
+            assert maps.log_depth is not None
             parts |= depth_losses(maps.log_depth, maps.surfaces, batch, train.depth_loss)
         if maps.cells:
             rois = detection.sample_rois(maps.cells, batch, train.rois)
             with autocast(self.device):
                 found = self.network.head(maps, batch.rays, rois)
-            parts |= self.proposal_losses(maps.cells, detection.ignoring_unlabelled(found, batch))
+            taught = detection.ignoring_unlabelled(found, batch)
+            parts |= detection.proposal_losses(maps.cells, taught)
             parts |= detection.roi_losses(found, rois, batch, least)
             drift = self.retained.loss(maps, found, rois, batch, least) if self.retained else None
-        self.latest_losses = {name: loss.detach() for name, loss in parts.items()}
-        return total(parts) + (0 if drift is None else drift)
+        loss = total(parts) + (0 if drift is None else drift)
+        return loss, {name: part.detach() for name, part in parts.items()}
+
+    def training_step(self, batch: Batch) -> Tensor:
+        with autocast(self.device):
+            maps = self.run_trunk(*batch.inputs(self.recipe.network), tasks=self._stage.tasks)
+        loss, self.latest_losses = self.run_losses(maps, batch)
+        return loss
 
     def agreed(self, value: float) -> float | None:
         """The first process's `value`. Several processes meet only now and then, or they stall."""
