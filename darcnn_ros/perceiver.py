@@ -1,6 +1,7 @@
 """Image and `Camera` in, `Scene` out: the one inference path."""
 
 import functools
+import itertools
 import logging
 import threading
 import time
@@ -176,7 +177,7 @@ class Perceiver:
             times.append(time.perf_counter())
             observation = self._decode(outputs, view, metres, mounting, metric=camera is not None)
             times.append(time.perf_counter())
-            milliseconds = (1000 * np.diff(times)).tolist()
+            milliseconds = [1000 * (end - start) for start, end in itertools.pairwise(times)]
             self.stage_ms = dict(zip(("fit", "engine", "decode"), milliseconds, strict=True))
         return observation
 

@@ -1,5 +1,6 @@
 """Whether a CameraInfo is that of the images that it came with. The node and bags share this."""
 
+import functools
 import re
 from collections import deque
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from darcnn_ros.arrays import Array
+from darcnn_ros.camera.intrinsics import Intrinsics
 from darcnn_ros.camera.messages import to_intrinsics
 from darcnn_ros.camera.model import Camera
 from darcnn_ros.errors import CalibrationError
@@ -14,6 +16,7 @@ from darcnn_ros.errors import CalibrationError
 REMEMBERED = 8  # Changes between cameras.
 
 
+@functools.lru_cache(16)
 def _device(frame_id: str) -> list[str]:
     """Drivers often stamp one message with a camera's body frame and the other with its optical."""
     words = re.split(r"[\W_]+", frame_id.lower())
@@ -49,15 +52,23 @@ class InfoCheck:
     """For one topic of images. Give it each message that comes, whether or not it is used."""
 
     def __init__(self, *, rectified: bool) -> None:
-        self._rectified = rectified
         self._images = _Turns()
         self._infos = _Turns()
+        self._camera = functools.lru_cache(4)(
+            functools.partial(Intrinsics.camera, rectified=rectified)
+        )
+        self._latest: tuple[Any, Intrinsics] | None = None
 
     def saw_image(self, frame_id: str) -> None:
         self._images.add(frame_id)
 
     def saw_info(self, info: Any) -> None:
-        self._infos.add((info.header.frame_id, repr(to_intrinsics(info))))
+        self._infos.add((info.header.frame_id, repr(self._intrinsics(info))))
+
+    def _intrinsics(self, info: Any) -> Intrinsics:
+        if self._latest is None or self._latest[0] is not info:
+            self._latest = (info, to_intrinsics(info))
+        return self._latest[1]
 
     def camera(self, info: Any, frame_id: str, size: tuple[int, int]) -> Camera:
         """For an image of this frame and size."""
@@ -69,4 +80,4 @@ class InfoCheck:
                 f"it is of the frame '{info.header.frame_id}' and the images are of '{frame_id}', "
                 "so it is another camera's"
             )
-        return to_intrinsics(info).camera(size, rectified=self._rectified)
+        return self._camera(self._intrinsics(info), size)

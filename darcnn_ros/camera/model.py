@@ -19,6 +19,8 @@ from darcnn_ros.io.images import check_size
 
 # How many coefficients each of ROS's lens models may come with.
 LENS_MODELS = {"plumb_bob": (4, 5, 8), "rational_polynomial": (8, 12, 14), "equidistant": (4,)}
+_PIECE = 20_000  # Points projected at once. OpenCV also returns a Jacobian of 300 bytes for each.
+_EYE = np.eye(3)
 
 
 @functools.lru_cache(64)  # So that it is said once, not for every frame.
@@ -127,19 +129,19 @@ class Camera:
     def project(self, points: Array) -> Array:
         """(..., 3) points in front of the camera to (..., 2) pixels."""
         normalised: Array = points[..., :2] / points[..., 2:]
-        x, y = normalised[..., 0], normalised[..., 1]
         if self.lens == "equidistant":
-            radius = np.maximum(np.hypot(x, y), 1e-9)
+            radius = np.maximum(np.hypot(normalised[..., 0], normalised[..., 1]), 1e-9)
             angle = np.arctan(radius)
             bent = angle * np.polyval([*self.distortion[::-1], 1], angle**2)
             normalised = normalised * (bent / radius)[..., None]
         elif self.distortion and normalised.size:
-            rays = np.stack([x, y, np.ones_like(x)], axis=-1).reshape(-1, 1, 3).astype(np.float64)
-            # In pieces, because OpenCV also returns a Jacobian of 300 bytes a point.
-            pieces = np.array_split(rays, len(rays) // 20_000 + 1)
+            rays = np.asarray(points / points[..., 2:], np.float64).reshape(-1, 1, 3)
             zero = np.zeros(3)
             lens = np.array(self.distortion)
-            parts = [cv2.projectPoints(piece, zero, zero, np.eye(3), lens)[0] for piece in pieces]
+            parts = [
+                cv2.projectPoints(rays[start : start + _PIECE], zero, zero, _EYE, lens)[0]
+                for start in range(0, len(rays), _PIECE)
+            ]
             normalised = np.concatenate(parts).reshape(normalised.shape)
         return np.asarray(normalised * (self.fx, self.fy) + (self.cx, self.cy))
 
@@ -148,21 +150,21 @@ class Camera:
         normalised: Array = (pixels - np.array([self.cx, self.cy])) / (self.fx, self.fy)
         if self.distortion and normalised.size:
             normalised = self._straighten(normalised.reshape(-1, 1, 2)).reshape(normalised.shape)
-        rays = np.concatenate([normalised, np.ones_like(normalised[..., :1])], axis=-1)
+        rays = np.ones((*normalised.shape[:-1], 3))
+        rays[..., :2] = normalised
         if self.distortion:
             rays[~(np.abs(self.project(rays) - pixels).max(axis=-1) < 0.1)] = np.nan
         return rays
 
     def _straighten(self, bent: Array) -> Array:
         lens = np.array(self.distortion)
-        eye = np.eye(3)
         if self.lens == "equidistant":
-            return cv2.fisheye.undistortPoints(bent, eye, lens)
+            return cv2.fisheye.undistortPoints(bent, _EYE, lens)
         # The default of five iterations leaves pixels of error on a strong lens. OpenCV 5 folded
         # undistortPointsIter into undistortPoints.
         undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
         until = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 200, 1e-6)
-        return np.asarray(undistort(bent, eye, lens, R=eye, P=eye, criteria=until))
+        return np.asarray(undistort(bent, _EYE, lens, R=_EYE, P=_EYE, criteria=until))
 
     def pixel_grid(self, stride: int = 1) -> Array:
         """(H / stride, W / stride, 2): the centre of each square cell of `stride` pixels."""

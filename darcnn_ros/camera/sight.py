@@ -34,10 +34,10 @@ def measure(image: Array) -> tuple[float, float, float]:
     """The picture's brightness, detail and noise, in grey levels."""
     grids = [_grid(image, shifted=shifted) for shifted in (False, True)]
     first, second = ((grid - cv2.blur(grid, (3, 3)))[1:-1, 1:-1] for grid in grids)
-    shared = float((first * second).mean())
-    noise = float(np.square(first - second).mean() / 2)
-    sure = shared - SIGNIFICANCE * noise / np.sqrt(first.size)
-    return float(grids[0].mean()), max(sure, 0) ** 0.5, noise**0.5
+    shared = cv2.mean(first * second)[0]
+    noise = cv2.mean((first - second) ** 2)[0] / 2
+    sure = shared - SIGNIFICANCE * noise / first.size**0.5
+    return cv2.mean(grids[0])[0], max(sure, 0) ** 0.5, noise**0.5
 
 
 def check_sight(image: Array) -> None:

@@ -8,6 +8,7 @@ pinhole, view: that ideal camera.
 input limit: how large a model lets the view be.
 """
 
+import functools
 import math
 
 import cv2
@@ -75,37 +76,51 @@ def carry_boxes(
     left, top, right, bottom = boxes.T
     x, y = (left + right) / 2, (top + bottom) / 2
     # An object touches its box along the sides; under a lens the corners would overshoot.
-    rays = source.rays(np.stack([left, y, x, top, right, y, x, bottom], axis=-1).reshape(-1, 4, 2))
+    rays = source.rays(np.array([left, y, x, top, right, y, x, bottom]).T.reshape(-1, 4, 2))
     pixels = target.project(rays if rotation is None else rays @ rotation.T)
     return np.concatenate([pixels.min(axis=1), pixels.max(axis=1)], axis=1)
+
+
+def _is_resize(source: Camera, target: Camera) -> bool:
+    """Pinholes that share their top left corner are a plain resize apart."""
+    corner = target.project(source.rays(np.array([-0.5, -0.5]))) + 0.5
+    return not (source.distortion or target.distortion) and bool(np.abs(corner).max() < 0.01)
+
+
+def _scale(source: Camera, target: Camera) -> tuple[float, float]:
+    return target.fx / source.fx, target.fy / source.fy
+
+
+def _enlarged(depth: Array, scale: tuple[float, float]) -> Array:
+    """Smooth within each surface. Interpolating across an edge would hang points in the air.
+
+    Poisoned with NaN, the interpolation fails exactly there, and the nearest cell's value stands.
+    """
+    fx, fy = scale
+    nearest_around = cv2.erode(np.fmin(depth, np.float32("inf")), np.ones((3, 3), np.uint8))
+    surfaces = np.where(depth / EDGE_RATIO < nearest_around, depth, np.float32("nan"))
+    smooth = cv2.resize(surfaces, None, fx=fx, fy=fy)
+    nearest = cv2.resize(depth, None, fx=fx, fy=fy, interpolation=cv2.INTER_NEAREST)
+    return cv2.copyTo(nearest, np.isnan(smooth).view(np.uint8), smooth)
 
 
 class _Warp:
     """Resamples images of the camera `source` into images of the camera `target`."""
 
-    def __init__(
-        self,
-        source: Camera,
-        target: Camera,
-        *,
-        tell_unseen: bool = False,
-        measures: bool = False,
-    ) -> None:
+    def __init__(self, source: Camera, target: Camera, *, unseen: float | None = None) -> None:
+        """Maps of measures state their `unseen` value, and take their nearest pixel's."""
         self._size = target.size
-        self._fill = (0,) if measures else PADDING
-        self._scale = np.array([target.fx / source.fx, target.fy / source.fy])
+        self._fill = PADDING if unseen is None else (unseen,)
+        self._method = cv2.INTER_LINEAR if unseen is None else cv2.INTER_NEAREST
+        self._scale = _scale(source, target)
         self._map: Array | None = None
-        self.unseen: Array | None = None  # (H, W) bool: target pixels outside the source.
-        # Pinholes that share their top left corner are a plain resize apart.
-        corner = target.project(source.rays(np.array([-0.5, -0.5]))) + 0.5
-        covered = (self._scale * source.size > np.array(target.size) - 0.01).all()
-        resizes = np.abs(corner).max() < 0.01 and (covered or not tell_unseen)
         # A resize to the nearest pixel would leave measures up to a pixel off their picture.
-        if source.distortion or target.distortion or measures or not resizes:
+        if unseen is not None or not _is_resize(source, target):
             self._map = self._lookup(source, target)
             inside = (self._map >= -0.5) & (self._map <= np.array(source.size, np.float32) - 0.5)
-            self.unseen = ~(inside[..., 0] & inside[..., 1])
-            self._map[self.unseen] = -8
+            self._map[~(inside[..., 0] & inside[..., 1])] = -8
+        if self._map is not None and unseen is not None:  # As whole numbers, it is faster.
+            self._map = np.rint(self._map).astype(np.int16)
 
     @staticmethod
     def _lookup(source: Camera, target: Camera) -> Array:
@@ -119,15 +134,17 @@ class _Warp:
         fine = cv2.resize(pixels.astype(np.float32), None, fx=step, fy=step)
         return np.ascontiguousarray(fine[step : step + target.height, step : step + target.width])
 
-    def __call__(self, image: Array, method: int, border: int) -> Array:
+    def __call__(self, image: Array) -> Array:
+        border = cv2.BORDER_CONSTANT
         if self._map is None:
             width, height = self._size
             fx, fy = self._scale
-            part = cv2.resize(image, None, fx=fx, fy=fy, interpolation=method)[:height, :width]
+            part = image if fx == fy == 1 else cv2.resize(image, None, fx=fx, fy=fy)
+            part = part[:height, :width]
             below = height - part.shape[0]
             right = width - part.shape[1]
             return cv2.copyMakeBorder(part, 0, below, 0, right, border, value=self._fill)
-        return cv2.remap(image, self._map, None, method, None, border, self._fill)  # type: ignore[call-overload, no-any-return]
+        return cv2.remap(image, self._map, None, self._method, None, border, self._fill)  # type: ignore[call-overload, no-any-return]
 
 
 class View:
@@ -147,8 +164,29 @@ class View:
         # Depth has far less detail than a large image, so it is resampled at about the view's size.
         step = max(1, round(math.sqrt(camera.width * camera.height / np.prod(input_limit))))
         self._depth_camera = camera.resized(*(max(MIN_SIDE, side // step) for side in camera.size))
-        self._to_source: _Warp | None = None
-        self._depth_to_view: _Warp | None = None
+        self._coarse: dict[tuple[int, ...], Camera] = {}
+
+    def coarse(self, size: tuple[int, ...]) -> Camera:
+        """The pinhole whose pixels are the cells of a map of this (width, height)."""
+        if size not in self._coarse:
+            self._coarse[size] = self.pinhole.resized(*size)
+        return self._coarse[size]
+
+    @functools.cached_property
+    def _depth_to_view(self) -> _Warp:
+        return _Warp(self.camera, self.pinhole, unseen=0)
+
+    @functools.cached_property
+    def _depth_from_view(self) -> _Warp | None:
+        """None where the image is just the view's top left part, resized."""
+        target = self._depth_camera
+        covered = (
+            np.multiply(_scale(self.pinhole, target), self.pinhole.size)
+            > np.array(target.size) - 0.01
+        )
+        if covered.all() and _is_resize(self.pinhole, target):
+            return None
+        return _Warp(self.pinhole, target, unseen=np.nan)
 
     def fit(self, image: Array) -> Array:
         """The camera's (H, W, 3) image as the pinhole would have taken it."""
@@ -156,42 +194,33 @@ class View:
             width, height = self._shrunk.size
             whole_cells = image[: height * self._shrink, : width * self._shrink]
             image = cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA)
-        return self._to_view(image, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT)
+        return self._to_view(image)
 
     def fit_depth(self, metres: Array) -> Array:
         """A float32 map of the image's size, likewise. Holes and what is no number become 0."""
-        if self._depth_to_view is None:
-            self._depth_to_view = _Warp(self.camera, self.pinhole, measures=True)
-        fitted = self._depth_to_view(metres, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT)
+        fitted = self._depth_to_view(metres)
         return np.where(fitted < np.inf, fitted, np.float32(0))
 
     def shown(self, size: tuple[int, int], hidden: Array | None = None) -> Array:
         """For a coarse map of the view, its cells that show the image, less its `hidden` pixels."""
         clear = np.ones(self.camera.size[::-1], bool) if hidden is None else ~hidden
-        warp = _Warp(self.camera, self.pinhole.resized(*size), measures=True)
-        return warp(clear.view(np.uint8), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0
+        warp = _Warp(self.camera, self.coarse(size), unseen=0)
+        return warp(clear.view(np.uint8)) > 0
 
     def boxes_to_source(self, boxes: Array) -> Array:
         """(N, 4) left, top, right, bottom in the view to the same in the image, clipped to it."""
         bounds = carry_boxes(boxes, self.pinhole, self.camera)
-        return np.asarray(bounds.clip(0, np.tile(self.camera.size, 2) - 1))
+        return np.asarray(np.minimum(np.maximum(bounds, 0), np.array(self.camera.size * 2) - 1))
 
     def depth_to_source(self, depth: Array, size: tuple[int, int] | None = None) -> Array:
         """A coarse float32 map of the view to the image, at its size or `size`. Unseen is NaN."""
-        if self._to_source is None:
-            self._to_source = _Warp(
-                self.pinhole.resized(*depth.shape[::-1]), self._depth_camera, tell_unseen=True
-            )
-        # Interpolating across an edge would hang points in the air. Poisoned with NaN, the
-        # interpolation fails exactly there, and the nearest cell's value stands instead.
-        nearest_around = cv2.erode(np.fmin(depth, np.float32("inf")), np.ones((3, 3), np.uint8))
-        surfaces = np.where(depth / EDGE_RATIO < nearest_around, depth, np.float32("nan"))
-        smooth = self._to_source(surfaces, cv2.INTER_LINEAR, cv2.BORDER_REPLICATE)
-        nearest = self._to_source(depth, cv2.INTER_NEAREST, cv2.BORDER_REPLICATE)
-        np.copyto(smooth, nearest, where=np.isnan(smooth))
-        if self._to_source.unseen is not None:
-            np.copyto(smooth, np.nan, where=self._to_source.unseen)
+        cells = self.coarse(depth.shape[::-1])
+        if self._depth_from_view:
+            fine = self._depth_from_view(_enlarged(depth, _scale(cells, self.pinhole)))
+        else:
+            width, height = self._depth_camera.size
+            fine = _enlarged(depth, _scale(cells, self._depth_camera))[:height, :width]
         size = size or self.camera.size
         if size == self._depth_camera.size:
-            return smooth
-        return cv2.resize(smooth, size, interpolation=cv2.INTER_NEAREST)
+            return np.ascontiguousarray(fine)
+        return cv2.resize(fine, size, interpolation=cv2.INTER_NEAREST_EXACT)

@@ -39,13 +39,15 @@ def _boxes_3d(objects: Objects, view: Camera) -> list[Box3D]:
 
 
 def _alternatives(objects: Objects, classes: Sequence[str], least: float) -> list[list[Hypothesis]]:
-    others: list[list[Hypothesis]] = [[] for _ in objects.scores]
-    for row, column in np.argwhere(objects.class_scores >= least).tolist():
-        if column != objects.classes[row]:
-            others[row].append(
-                Hypothesis(classes[column], float(objects.class_scores[row, column]))
-            )
-    return [sorted(these, key=lambda other: -other.score) for these in others]
+    others = []
+    for own, scores in zip(objects.classes.tolist(), objects.class_scores.tolist(), strict=True):
+        likely = [
+            Hypothesis(classes[index], score)
+            for index, score in enumerate(scores)
+            if score >= least and index != own
+        ]
+        others.append(sorted(likely, key=lambda other: -other.score))
+    return others
 
 
 def decode_objects(
@@ -54,7 +56,7 @@ def decode_objects(
     """Those that reach `score`. The `only_2d` classes get no 3D box."""
     objects = Objects.above(table, score)
     rows = zip(
-        [classes[index] for index in objects.classes],
+        [classes[index] for index in objects.classes.tolist()],
         objects.scores.tolist(),
         view.boxes_to_source(objects.boxes).tolist(),
         _boxes_3d(objects, view.pinhole),
@@ -79,8 +81,9 @@ def _metres(maps: Array, view: View) -> Array:
     metres[maps[SKY] > 0] = np.inf
     if len(maps) > OWN_VEHICLE:
         own = (maps[OWN_VEHICLE] > OWN_VEHICLE_FROM).view(np.uint8)
-        own = cv2.morphologyEx(own, cv2.MORPH_OPEN, _LEAST_BONNET, borderValue=(0,))
-        metres[own > 0] = np.nan
+        if own.any():
+            own = cv2.morphologyEx(own, cv2.MORPH_OPEN, _LEAST_BONNET, borderValue=(0,))
+            metres[own > 0] = np.nan
     return np.asarray(metres)
 
 
@@ -92,4 +95,4 @@ def decode_depth(maps: Array, view: View) -> Array:
 def decode_relief(maps: Array, view: View, shown: Array) -> Relief:
     """`shown` is the `View`'s, at the size of the maps."""
     is_ground = (maps[GROUND] > 0) & shown if len(maps) > GROUND else None
-    return Relief(view.pinhole.resized(*shown.shape[::-1]), _metres(maps, view), shown, is_ground)
+    return Relief(view.coarse(shown.shape[::-1]), _metres(maps, view), shown, is_ground)

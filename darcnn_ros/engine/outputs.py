@@ -1,5 +1,6 @@
 """The columns of the model file's `objects` output, and the channels of its `depth`."""
 
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ COLUMNS = {
     "score": 1, "class": 1, "box": 4, "centre": 2, "distance": 1, "spread": 1, "size": 3,
     "heading": 4, "class_scores": 0,
 }  # fmt: skip
-_ENDS = np.cumsum(list(COLUMNS.values()))[:-1].tolist()
-NO_OBJECTS = np.zeros((0, _ENDS[-1]), np.float32)
+_STARTS = list(accumulate(COLUMNS.values(), initial=0))[:-1]
+_SPANS = dict(zip(COLUMNS, map(slice, _STARTS, [*_STARTS[1:], None]), strict=True))
+NO_OBJECTS = np.zeros((0, _STARTS[-1]), np.float32)
 SKY, GROUND, OWN_VEHICLE = 1, 2, 3  # Logits, after the depth. A model may end at the sky's.
 
 
@@ -33,7 +35,7 @@ class Objects(NamedTuple):
     def above(cls, table: Array, score: float) -> "Objects":
         """The rows that reach `score`. Suppressed rows, which score 0, never do."""
         table = table[(table[:, 0] >= score) & (table[:, 0] > 0)].astype(np.float64)
-        columns = dict(zip(COLUMNS, np.split(table, _ENDS, axis=1), strict=True))
+        columns = {name: table[:, span] for name, span in _SPANS.items()}
         sin_twice, cos_twice, sin, cos = columns["heading"].T
         axis = np.arctan2(sin_twice, cos_twice) / 2
         return cls(

@@ -1,10 +1,10 @@
 """Headers, points, poses and transforms."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
@@ -21,6 +21,7 @@ Quaternion: Any = TYPES.types["geometry_msgs/msg/Quaternion"]
 Pose: Any = TYPES.types["geometry_msgs/msg/Pose"]
 PoseWithCovariance: Any = TYPES.types["geometry_msgs/msg/PoseWithCovariance"]
 Transform: Any = TYPES.types["geometry_msgs/msg/Transform"]
+_ANGLES_COVARIANCE = np.eye(6)[None] * ANGLE_SIGMA**2
 
 
 def make_header(stamp: int, frame_id: str) -> Any:
@@ -35,26 +36,49 @@ def box_size(box: Box3D) -> Any:
     return Vector3(box.length, box.width, box.height)
 
 
+def _quaternion(matrix: Sequence[Sequence[float]]) -> Any:
+    """Of the rotation in a matrix's first rows and columns. SciPy's takes ten times as long."""
+    (xx, xy, xz, *_), (yx, yy, yz, *_), (zx, zy, zz, *_) = matrix[:3]
+    # Each row is the quaternion times four times one of its parts. The largest part is the surest.
+    rows = (
+        (1 + xx - yy - zz, xy + yx, xz + zx, zy - yz),
+        (xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx),
+        (xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy),
+        (zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz),
+    )
+    sizes = [xx, yy, zz, xx + yy + zz]
+    x, y, z, w = rows[sizes.index(max(sizes))]
+    length = math.hypot(x, y, z, w)
+    return Quaternion(x / length, y / length, z / length, w / length)
+
+
+def _placement(matrix: Sequence[Sequence[float]]) -> tuple[Any, Any]:
+    """A (4, 4)'s shift and turn. A point and a vector have the same fields."""
+    return Point(matrix[0][3], matrix[1][3], matrix[2][3]), _quaternion(matrix)
+
+
+def _placements(boxes: Sequence[Box3D], camera_to_frame: Array | None) -> list[tuple[Any, Any]]:
+    placed = poses(boxes) if camera_to_frame is None else camera_to_frame @ poses(boxes)
+    return [_placement(matrix) for matrix in placed.tolist()]
+
+
+def box_transforms(boxes: Sequence[Box3D], camera_to_frame: Array | None) -> list[Any]:
+    """In the optical frame, or in the one that a (4, 4) leads to."""
+    return [Transform(*placement) for placement in _placements(boxes, camera_to_frame)]
+
+
 def box_poses(
     boxes: Sequence[Box3D], covariances: Array, camera_to_frame: Array | None = None
 ) -> list[Any]:
-    """PoseWithCovariance in the optical frame, or in the one that a (4, 4) leads to."""
+    """Likewise, as PoseWithCovariance."""
     if not boxes:
         return []
-    placed = poses(boxes)
     if camera_to_frame is not None:
-        placed = camera_to_frame @ placed
         covariances = camera_to_frame[:3, :3] @ covariances @ camera_to_frame[:3, :3].T
-    quaternions = Rotation.from_matrix(placed[:, :3, :3]).as_quat()
-    spreads = np.tile(np.eye(6) * ANGLE_SIGMA**2, (len(boxes), 1, 1))
+    spreads = _ANGLES_COVARIANCE.repeat(len(boxes), axis=0)
     spreads[:, :3, :3] = covariances
-    rows = zip(
-        placed[:, :3, 3].tolist(), quaternions.tolist(), spreads.reshape(-1, 36), strict=True
-    )
-    return [
-        PoseWithCovariance(Pose(Point(*position), Quaternion(*turn)), spread)
-        for position, turn, spread in rows
-    ]
+    rows = zip(_placements(boxes, camera_to_frame), spreads.reshape(-1, 36), strict=True)
+    return [PoseWithCovariance(Pose(*placement), spread) for placement, spread in rows]
 
 
 def transforms(stamp: int, links: Mapping[tuple[str, str], Array]) -> Any:
@@ -63,9 +87,7 @@ def transforms(stamp: int, links: Mapping[tuple[str, str], Array]) -> Any:
         maker("geometry_msgs/TransformStamped")(
             header=make_header(stamp, parent),
             child_frame_id=child,
-            transform=Transform(
-                Vector3(*matrix[:3, 3]), Quaternion(*Rotation.from_matrix(matrix[:3, :3]).as_quat())
-            ),
+            transform=Transform(*_placement(matrix.tolist())),
         )
         for (parent, child), matrix in links.items()
     ]

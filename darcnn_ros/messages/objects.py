@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_ros.messages.geometry import Transform, Vector3, box_poses, box_size
+from darcnn_ros.messages.geometry import Vector3, box_poses, box_size, box_transforms
 from darcnn_ros.messages.store import maker
 from darcnn_ros.scene.types import Detection, covariances
 
@@ -68,14 +68,12 @@ def tracks(detections: Sequence[Detection], header: Any, camera_to_frame: Array 
     """The filtered pose and the velocity of each object that has one yet, named by its id."""
     moving = [found for found in detections if found.track and found.track.velocity]
     boxes = [box for found in moving if (box := found.tracked_box3d())]
-    placed = [pose.pose for pose in box_poses(boxes, np.zeros((3, 3)), camera_to_frame)]
-    velocities = np.reshape([found.track.velocity for found in moving if found.track], (-1, 3))
+    velocities = np.array([found.track.velocity for found in moving if found.track]).reshape(-1, 3)
     if camera_to_frame is not None:
         velocities = velocities @ camera_to_frame[:3, :3].T
     return maker("sensor_msgs/MultiDOFJointState")(
         header=header,
         joint_names=list(map(_id, moving)),
-        # A point and a vector have the same fields.
-        transforms=[Transform(pose.position, pose.orientation) for pose in placed],
+        transforms=box_transforms(boxes, camera_to_frame),
         twist=[maker("geometry_msgs/Twist")(linear=Vector3(*v)) for v in velocities.tolist()],
     )

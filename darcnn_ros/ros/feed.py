@@ -24,6 +24,9 @@ from darcnn_ros.ros.transforms import Lookup
 from darcnn_ros.scene.mounting import Mounting, find_mounting, with_height
 
 INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
+# Seconds for which the executor rests, leaving Python's lock to a frame on its way to the engine.
+HEAD_START = 0.0015
+WATCHED_ROWS = 16  # Of a picture, that tell whether it is frozen.
 
 
 class DecodedFrame(NamedTuple):
@@ -77,6 +80,7 @@ class Feed:
         )
         self._arrival = threading.Condition()
         self._waiting: Arrival | None = None  # Only the newest frame waits.
+        self._awaited = False  # The other thread is idle.
         self._recent_infos: deque[CameraInfo] = deque(maxlen=32)
         self._last_image: float | None = None
         self._size: tuple[int, int] | None = None
@@ -138,11 +142,16 @@ class Feed:
                 self._health.count("dropped")
             self._waiting = Arrival(image, depth, when)
             self._arrival.notify_all()
+            awaited = self._awaited
+        if awaited:
+            time.sleep(HEAD_START)
 
     def take(self, timeout: float) -> Arrival | None:
         """The newest frame; None if none comes in time."""
         with self._arrival:
+            self._awaited = True
             self._arrival.wait_for(lambda: self._waiting, timeout)
+            self._awaited = False
             taken = self._waiting
             self._waiting = None
         return taken
@@ -151,7 +160,8 @@ class Feed:
         message = arrival.image
         with naming(self.topic):
             image = to_bgr(message)
-        self._must_change("picture", image[::9, ::9].tobytes())
+        rows = image[:: len(image) // WATCHED_ROWS].copy()  # `tobytes` alone goes byte by byte.
+        self._must_change("picture", rows.tobytes())
         self._must_change("stamp", stamp_ns(message))
         camera = depth = mounting = not_optical = None
         if self._pairing:

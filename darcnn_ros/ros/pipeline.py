@@ -1,4 +1,4 @@
-"""An active node's threads: one perceives the newest frame while another publishes the last."""
+"""An active node's threads: one takes a frame as far as its tracks, and another sends the rest."""
 
 import threading
 import time
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from darcnn_ros.errors import naming
+from darcnn_ros.messages.topics import Builders
 from darcnn_ros.perceiver import Perceiver, uncalibrated
 from darcnn_ros.ros.diagnostics import ERROR, WARN, Health
 from darcnn_ros.ros.feed import Arrival, DecodedFrame, Feed
@@ -13,6 +14,7 @@ from darcnn_ros.ros.publishers import Outputs
 from darcnn_ros.scene.observation import Observation
 
 THREAD = "darcnn-perceive"
+_PARTLY = "not all is published"
 _BUILDING = (WARN, "An engine is being built. That happens once, and takes minutes on a Jetson")
 
 
@@ -31,7 +33,8 @@ class Pipeline:
         self._health = health
         self._score = score
         self._running = True
-        self._sending = threading.Lock()
+        self._sending_first = threading.Lock()
+        self._sending_rest = threading.Lock()
         # The fault that the worker's task is if it lasts, and when it began.
         self._busy: tuple[tuple[bytes, str], float] | None = None
         self._worker = threading.Thread(target=self._work, name=THREAD, daemon=True)
@@ -39,7 +42,7 @@ class Pipeline:
 
     def stop(self) -> None:
         """Nothing is published after this. An engine that is being built is not waited for."""
-        with self._sending:
+        with self._sending_first, self._sending_rest:
             self._running = False
         self._feed.stop()
         self._worker.join(self._health.timeout)
@@ -60,10 +63,11 @@ class Pipeline:
                 if not (taken := self._feed.take(timeout=0.1)):
                     continue
                 with self._health.watching("frame", "frame skipped", ERROR):
-                    if seen := self._perceive(taken):
+                    seen = self._perceive(taken)
+                    if seen and (rest := self._send_first(*seen, taken.time)):
                         if sent:
                             sent.result()
-                        sent = sender.submit(self._send, *seen, taken.time)
+                        sent = sender.submit(self._send_rest, rest, seen[0], taken.time)
                 self._busy = None
 
     def _perceive(self, arrival: Arrival) -> tuple[DecodedFrame, Observation] | None:
@@ -86,11 +90,21 @@ class Pipeline:
         self._health.time({"convert": 1000 * (converted - began), **self._perceiver.stage_ms})
         return frame, observation
 
-    def _send(self, frame: DecodedFrame, observation: Observation, arrived: float) -> None:
-        with self._sending, self._health.watching("output", "not all is published", ERROR):
+    def _send_first(
+        self, frame: DecodedFrame, observation: Observation, arrived: float
+    ) -> Builders:
+        rest = {}
+        with self._sending_first, self._health.watching("tracks", _PARTLY, ERROR):
+            if self._running:
+                rest = self._outputs.publish_first(observation, frame)
+                self._health.time({"tracks delay": 1000 * (time.monotonic() - arrived)})
+        return rest
+
+    def _send_rest(self, rest: Builders, frame: DecodedFrame, arrived: float) -> None:
+        with self._sending_rest, self._health.watching("output", _PARTLY, ERROR):
             if self._running:
                 began = time.monotonic()
-                self._outputs.publish(observation, frame, arrived)
+                self._outputs.publish_rest(rest, frame)
                 now = time.monotonic()
                 self._health.time(
                     {"publish": 1000 * (now - began), "delay": 1000 * (now - arrived)}

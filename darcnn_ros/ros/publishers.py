@@ -1,7 +1,6 @@
 """The node's tracker and publishers. A message is built only while someone subscribes to it."""
 
 import importlib.util
-import time
 from typing import Any
 
 from rclpy.node import Node
@@ -12,7 +11,7 @@ from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError
 from darcnn_ros.messages.geometry import TF
-from darcnn_ros.messages.topics import KINDS, Result, Settings, Topics
+from darcnn_ros.messages.topics import KINDS, Builders, Result, Settings, Topics
 from darcnn_ros.ros.diagnostics import Health
 from darcnn_ros.ros.feed import DecodedFrame
 from darcnn_ros.ros.process import message_class
@@ -24,7 +23,7 @@ from darcnn_ros.scene.tracking import Tracker
 
 QUEUE = 5  # They are reliable, which suits best-effort subscribers too.
 RELATIVE = "relative to the camera"
-LAST_FOR_A_PLANNER = "tracks"
+FIRST = ("detections_3d", "tracks")  # Neither needs a transform that may be missing.
 # The parameters that hold `Settings`, in its order.
 _SETTINGS = ("base_frame", "points.spacing", "points.max_range", "depth.shrink")
 
@@ -75,7 +74,8 @@ class Outputs:
         self._health.warn("pose", f"{fixed.cause}; velocities are {RELATIVE}" if lost else "")
         return pose
 
-    def publish(self, observation: Observation, frame: DecodedFrame, arrived: float) -> None:
+    def publish_first(self, observation: Observation, frame: DecodedFrame) -> Builders:
+        """Track, and send what a planner waits for. Returns the rest, for `publish_rest`."""
         stamp = stamp_ns(frame)
         pose = self._pose(frame) if frame.camera else None
         tracked = self._tracker.update(observation.scene, stamp, frame.camera, pose)
@@ -92,19 +92,25 @@ class Outputs:
             to_base=lambda: self._lookup(settings.base_frame, frame.header),
             style=Style(self._colours, self._tracker.warming_up),
         )
-        times = {}
+        rest = self._topics.builders(result, settings)
+        self._send({name: rest.pop(name) for name in FIRST if name in rest})
+        self._health.warn("order", self._tracker.fault.capitalize())
+        self._health.warn("mounting", observation.warning)
+        return rest
+
+    def publish_rest(self, rest: Builders, frame: DecodedFrame) -> None:
+        """Another thread may call this, while the next frame is on its way."""
+        self._health.warn("unsent", " | ".join(self._send(rest)))
+        if stamp := stamp_ns(frame):
+            self._health.time({"age": (self._node.get_clock().now().nanoseconds - stamp) / 1e6})
+
+    def _send(self, builders: Builders) -> list[str]:
+        """Returns why any topic that is wanted stays silent."""
         unsent = []
-        for name, build in self._topics.builders(result, settings).items():
+        for name, build in builders.items():
             try:
                 if self._is_wanted(name):
                     self._publishers[name].publish(build())
             except InputError as error:
                 unsent.append(f"{error}; ~/{name} is not published")
-            if name == LAST_FOR_A_PLANNER:
-                times["tracks delay"] = 1000 * (time.monotonic() - arrived)
-        if stamp:
-            times["age"] = (self._node.get_clock().now().nanoseconds - stamp) / 1e6
-        self._health.time(times)
-        self._health.warn("unsent", " | ".join(unsent))
-        self._health.warn("order", self._tracker.fault.capitalize())
-        self._health.warn("mounting", observation.warning)
+        return unsent

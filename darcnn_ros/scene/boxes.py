@@ -7,8 +7,8 @@ from darcnn_ros.arrays import Array
 
 def shared_area(a: Array, b: Array) -> Array:
     """They broadcast. A box with itself gives its own area."""
-    sides = np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])
-    return np.asarray(sides.clip(min=0).prod(axis=-1))
+    sides = np.maximum(np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2]), 0)
+    return np.asarray(sides[..., 0] * sides[..., 1])
 
 
 def box_iou(a: Array, b: Array) -> Array:

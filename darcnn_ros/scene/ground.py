@@ -80,15 +80,15 @@ def fit_seen_ground(
     """
     if len(points) < LEAST_POINTS:
         return None
-    weights = points[:, 2:] ** 2 if by_range else np.ones((len(points), 1))
+    weights = points[:, 2] ** 2 if by_range else np.ones(len(points))
     if foot is not None:
-        points, weights = np.vstack([points, foot]), np.vstack([weights, 1e3 * weights.sum()])
-    weighted = points * weights
+        points, weights = np.concatenate([points, [foot]]), np.append(weights, 1e3 * weights.sum())
+    trust = weights
     for _ in range(4):
-        solved, slopes = cv2.solve(weighted.T @ points, weighted.sum(axis=0)[:, None])
-        weighted = points * weights / (1 + ((points @ slopes - 1) / SEEN_ERROR) ** 2)
+        solved, slopes = cv2.solve(points.T * trust @ points, (trust @ points)[:, None])
+        trust = weights / (1 + ((points @ slopes[:, 0] - 1) / SEEN_ERROR) ** 2)
     if not solved:
         return None
-    height = 1 / float(np.linalg.norm(slopes))
+    height = 1 / math.hypot(*slopes[:, 0])
     normal = -slopes[:, 0] * height
     return Plane(normal, height) if -normal[1] > math.cos(SEEN_STEEPEST) else None

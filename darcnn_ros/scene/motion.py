@@ -32,15 +32,17 @@ BIAS_SECONDS, BIAS_APPROACH = 3.0, 0.25  # The drifting one fades over this, and
 SURELY_MOVING = 7.0  # The square of a speed over its sigma, from which standing gets unlikely.
 LIKELY_STANDING, SLOW = 0.8, 2.0  # A chance, and m/s.
 TAILS = 10  # Student's degrees of freedom, so that one odd sighting does not decide.
+_EYE = np.eye(3)
+_NEXT, _AFTER_NEXT = np.array([1, 2, 0]), np.array([2, 0, 1])  # Of three axes, in a ring.
 
 
 def _diagonal(variances: Array) -> Array:
-    return variances[..., None] * np.eye(variances.shape[-1])
+    return variances[..., None] * _EYE
 
 
 def _inverse(symmetric: Array) -> tuple[Array, Array]:
     """Of (..., 3, 3), with its determinant. NumPy's own wakes OpenBLAS's spinning threads."""
-    one, two = np.array([1, 2, 0]), np.array([2, 0, 1])
+    one, two = _NEXT, _AFTER_NEXT
     below = symmetric[..., one, :]
     further = symmetric[..., two, :]
     cofactors = below[..., one] * further[..., two] - below[..., two] * further[..., one]
@@ -76,14 +78,14 @@ def centres(tracks: Array) -> Array:
 def estimate(tracks: Array) -> tuple[Array, Array]:
     """(N, 8) states and (N, 8, 8) covariances."""
     covariances = tracks["covariances"].copy()
-    covariances[:, STANDING, VELOCITY, VELOCITY] = np.eye(3) * CREEP**2
+    covariances[:, STANDING, VELOCITY, VELOCITY] = _EYE * CREEP**2
     return _blend(tracks["states"], covariances, tracks["standing"])
 
 
 def stationary(tracks: Array) -> Array:
     """Likely to stand, and found slow even by the filter that takes it to move."""
-    speeds = np.linalg.norm(tracks["states"][:, MOVING, VELOCITY], axis=1)
-    return np.asarray((tracks["standing"] > LIKELY_STANDING) & (speeds < SLOW))
+    squared_speeds = (tracks["states"][:, MOVING, VELOCITY] ** 2).sum(axis=1)
+    return np.asarray((tracks["standing"] > LIKELY_STANDING) & (squared_speeds < SLOW**2))
 
 
 def forget_velocities(tracks: Array, *, relative: bool) -> None:
@@ -102,7 +104,7 @@ def start(tracks: Array, seen: Array, covariances: Array, *, relative: bool) -> 
     own[:, :, POSITION, POSITION] = covariances[:, None]
     own[:, :, POSITION, BIASES] = -lasting
     own[:, :, BIASES, POSITION] = -lasting.swapaxes(2, 3)
-    own[:, :, BIASES, BIASES] = np.eye(2)
+    own[:, :, BIASES, BIASES] = _EYE[:2, :2]
     forget_velocities(tracks, relative=relative)
 
 
@@ -121,18 +123,19 @@ def predict(tracks: Array, seconds: float, motion: Array, *, relative: bool) -> 
     step = np.zeros((2, 8, 8))
     step[:, POSITION, POSITION] = step[:, VELOCITY, VELOCITY] = motion[:3, :3]
     step[MOVING, POSITION, VELOCITY] = motion[:3, :3] * seconds
-    step[:, BIASES, BIASES] = np.eye(2)
+    step[:, BIASES, BIASES] = _EYE[:2, :2]
     states = (step @ tracks["states"][..., None])[..., 0]
     states[..., POSITION] += motion[:3, 3]
     covariances = step @ tracks["covariances"] @ step.transpose(0, 2, 1)
 
-    wander = _speed_variance(WANDER, TURNING[relative], before) * seconds
+    wander = _diagonal(_speed_variance(WANDER, TURNING[relative], before) * seconds)
     shake = _speed_variance(CREEP, SHAKE, before) * seconds
     moving = covariances[:, MOVING]
     covariances[:, :, POSITION, POSITION] += _diagonal(shake)[:, None]
-    moving[:, :6, :6] += np.kron(
-        [[seconds**2 / 3, seconds / 2], [seconds / 2, 1]], _diagonal(wander)
-    )
+    moving[:, POSITION, POSITION] += wander * (seconds**2 / 3)
+    moving[:, POSITION, VELOCITY] += wander * (seconds / 2)
+    moving[:, VELOCITY, POSITION] += wander * (seconds / 2)
+    moving[:, VELOCITY, VELOCITY] += wander
 
     approach = np.abs(states[..., 2] / before[:, None, 2] - 1)
     kept = np.exp(-seconds / BIAS_SECONDS - approach / BIAS_APPROACH)
@@ -156,7 +159,7 @@ def correct(tracks: Array, seen: Array, seen_covariances: Array) -> None:
     lasting = (LASTING * along[:, 2:] / seen[:, 2:])[:, None]  # As shares of the distance.
     stretch = 1 + (lasting * states[..., BIASES]).sum(axis=2, keepdims=True)
     slopes = np.zeros((len(tracks), 2, 3, 8))
-    slopes[..., POSITION] = stretch[..., None] * np.eye(3)
+    slopes[..., POSITION] = stretch[..., None] * _EYE
     slopes[..., BIASES] = lasting[:, :, None] * states[..., POSITION, None]
 
     surprise = (seen[:, None] - stretch * states[..., POSITION])[..., None]

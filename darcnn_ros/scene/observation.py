@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -16,7 +15,7 @@ from darcnn_ros.scene.mounting import HEIGHTS, Mounting
 from darcnn_ros.scene.relief import Relief
 from darcnn_ros.scene.rough_boxes import rough_box
 from darcnn_ros.scene.scan import make_scan
-from darcnn_ros.scene.types import Box3D, Detection, Scan, Scene
+from darcnn_ros.scene.types import Box3D, Detection, Scan, Scene, changed
 
 USUAL_HEIGHT = 1.5  # Metres. It only picks the band that is scanned, where no ground shows.
 # Standard deviations of how far a box's bottom lies under the camera: metres, and for each metre.
@@ -28,7 +27,7 @@ def _rescaled(relief: Relief, scale: float) -> Relief:
     shared = math.copysign(max(0, abs(math.log(scale)) - GROUNDS_OWN_ERROR), scale - 1)
     assert relief.is_ground is not None
     scales = np.where(relief.is_ground, np.float32(scale), np.float32(math.exp(shared)))
-    return relief._replace(metres=relief.metres * scales)
+    return relief._changed(metres=relief.metres * scales)
 
 
 def _far_normal(relief: Relief, near: Plane) -> Array:
@@ -45,7 +44,7 @@ def _on_known_ground(box: Box3D, ground: Plane) -> Box3D:
     own_variance = (box.z_sigma / z) ** 2
     foot_variance = (FOOT_SIGMA**2 + (FOOT_SIGMA_PER_METRE * z) ** 2) / ground.height**2
     scale = math.pow(ground.height / drop, own_variance / (own_variance + foot_variance))
-    return replace(
+    return changed(
         box,
         center=(x * scale, y * scale, z * scale),
         length=box.length * scale,
@@ -59,7 +58,7 @@ def stood_on(detection: Detection, ground: Plane | None) -> Detection:
     """With its 3D box tilted to the ground."""
     if detection.box3d is None or ground is None:
         return detection
-    return replace(detection, box3d=replace(detection.box3d, up=tuple(ground.normal.tolist())))
+    return changed(detection, box3d=changed(detection.box3d, up=tuple(ground.normal.tolist())))
 
 
 class Observation:
@@ -99,9 +98,9 @@ class Observation:
         if detection.box3d is None and self._relief:
             (box,) = carry_boxes(np.array([detection.box]), self._view.camera, self._relief.camera)
             known = np.isfinite(box).all()
-            return replace(detection, box3d=rough_box(box, self._relief, ground) if known else None)
+            return changed(detection, box3d=rough_box(box, self._relief, ground) if known else None)
         if detection.box3d and ground and self._mounting:
-            return replace(detection, box3d=_on_known_ground(detection.box3d, ground))
+            return changed(detection, box3d=_on_known_ground(detection.box3d, ground))
         return detection
 
     @property
@@ -139,4 +138,4 @@ class Observation:
 
     def completed(self, scene: Scene | None = None) -> Scene:
         """`scene`, by default its own, with the depth and the scan."""
-        return replace(scene or self.scene, depth=self.depth, scan=self.scan)
+        return changed(scene or self.scene, depth=self.depth, scan=self.scan)

@@ -3,6 +3,7 @@
 The ground, the scan and rough boxes are read from this, so none of them waits for the full map.
 """
 
+import functools
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -16,6 +17,19 @@ GROUND_STRIDE = 3  # Cells between those that it is fitted to.
 MOST_POINTS = 400
 
 
+@functools.lru_cache(16)
+def _slopes(camera: Camera, shape: tuple[int, ...]) -> tuple[Array, Array]:
+    height, width = shape
+    x = (np.arange(width, dtype=np.float32) - camera.cx) / camera.fx
+    y = (np.arange(height, dtype=np.float32) - camera.cy) / camera.fy
+    return x, y[:, None]
+
+
+@functools.lru_cache(8)
+def _half_as_tall(camera: Camera) -> Camera:
+    return replace(camera, fy=camera.fy / 2, cy=camera.cy / 2)
+
+
 class Relief(NamedTuple):
     camera: Camera  # Whose pixels are the cells.
     metres: Array  # (h, w) along z; +Inf for the sky, NaN for the own vehicle.
@@ -24,24 +38,19 @@ class Relief(NamedTuple):
 
     def slopes(self) -> tuple[Array, Array]:
         """x / z of each column, (w,), and y / z of each row, (h, 1)."""
-        camera = self.camera
-        height, width = self.metres.shape
-        x = (np.arange(width, dtype=np.float32) - camera.cx) / camera.fx
-        y = (np.arange(height, dtype=np.float32) - camera.cy) / camera.fy
-        return x, y[:, None]
+        return _slopes(self.camera, self.metres.shape)
 
     def every_other_row(self) -> "Relief":
-        camera = replace(self.camera, fy=self.camera.fy / 2, cy=self.camera.cy / 2)
         is_ground = None if self.is_ground is None else self.is_ground[::2]
-        return Relief(camera, self.metres[::2], self.shown[::2], is_ground)
+        return Relief(_half_as_tall(self.camera), self.metres[::2], self.shown[::2], is_ground)
 
     def ground_points(self, within: float = GROUND_RANGE, most: int = MOST_POINTS) -> Array:
         """(N, 3), evenly spread over the picture."""
         if self.is_ground is None:
             return np.zeros((0, 3))
         some = np.s_[::GROUND_STRIDE, ::GROUND_STRIDE]
-        rows, columns = np.nonzero(self.is_ground[some] & (self.metres[some] < within))
+        rows, columns = (self.is_ground[some] & (self.metres[some] < within)).nonzero()
         rows, columns = (GROUND_STRIDE * i[:: 1 + len(i) // most] for i in (rows, columns))
         x, y = self.slopes()
         z = self.metres[rows, columns].astype(float)
-        return np.column_stack([x[columns] * z, y[rows, 0] * z, z])
+        return np.array([x[columns] * z, y[rows, 0] * z, z]).T

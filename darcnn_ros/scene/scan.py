@@ -33,7 +33,7 @@ def _foot_ranges(ranges: Array, is_ground: Array) -> Array:
     height, width = ranges.shape
     rows = np.where(is_ground, np.arange(height, dtype=np.int32)[:, None], np.int32(height))
     below = np.minimum.accumulate(rows[::-1])[::-1]
-    padded = np.vstack([ranges, np.full(width, np.nan, ranges.dtype)])
+    padded = np.concatenate([ranges, np.full((1, width), np.nan, ranges.dtype)])
     return np.asarray(padded.take(below * width + np.arange(width, dtype=np.int32)))
 
 
@@ -55,14 +55,14 @@ def _box_ranges(boxes: Sequence[Box3D], bearings: Array, ground: Plane) -> Array
     if not boxes:
         return np.full(len(bearings), np.inf)
     level = ground.axes[:2] @ poses(boxes)[:, :3]  # (N, 2, 4): its axes and centre, from above.
-    axes, centres = level[..., :2], level[..., 3]
+    axes, centres = level[..., :2].swapaxes(1, 2), level[..., 3]
     halves = np.array([(box.length, box.width) for box in boxes]) / 2
     halves += np.hypot(*centres.T)[:, None] * math.radians(0.5) * (halves < 0.5)
     angles = np.radians(bearings)
-    slopes = np.column_stack([np.cos(angles), np.sin(angles)]) @ axes + 1e-9  # (N, bearings, 2)
-    middles = centres[:, None] @ axes / slopes
-    reaches = halves[:, None] / np.abs(slopes)
-    entry, leaving = (middles - reaches).max(axis=2), (middles + reaches).min(axis=2)
+    slopes = axes @ np.array([np.cos(angles), np.sin(angles)]) + 1e-9  # (N, 2, bearings)
+    middles = axes @ centres[..., None] / slopes
+    reaches = halves[..., None] / np.abs(slopes)
+    entry, leaving = (middles - reaches).max(axis=1), (middles + reaches).min(axis=1)
     met = (entry < leaving) & (leaving > 0)
     return np.asarray(np.where(met, entry.clip(min=NEAREST), np.inf).min(axis=0))
 

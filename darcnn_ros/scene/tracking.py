@@ -14,7 +14,6 @@ import itertools
 import logging
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -26,7 +25,7 @@ from darcnn_ros.scene import motion
 from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.scene.ground import Plane
 from darcnn_ros.scene.observation import stood_on
-from darcnn_ros.scene.types import Box2D, Box3D, Detection, Scene, Track, covariances
+from darcnn_ros.scene.types import Box2D, Box3D, Detection, Scene, Track, changed, covariances
 
 KEEP_UNSEEN = 0.8  # Seconds that an unseen object keeps its id.
 LONGEST_GAP = 2.0  # Seconds between frames. After more, nothing is where it was.
@@ -49,6 +48,8 @@ STALENESS = 0.3
 GROUND_SECONDS = 0.5  # Over which the ground is steadied,
 KEEP_GROUND = 1.0  # and for which it is kept when none shows.
 WARM_UP = 3  # Frames. In a sequence's first ones, nothing has had time to be confirmed.
+_CUT_OFF_COVARIANCE = np.eye(3) * CUT_OFF_SIGMA**2
+_UNMOVED = np.eye(4)
 _TRACK = np.dtype([
     ("id", int), ("label", object), ("sightings", int), ("moves_seen", int), ("unseen", float),
     ("evidence", float), ("was_confirmed", bool), ("vote_margin", float),
@@ -96,19 +97,23 @@ class _Tracks:
         found = self._as_tracks(detections, camera)
         old, new = self._match(found)
         found[new] = self._correct(self._tracks[old], found[new])
-        for row in np.flatnonzero(found["id"] == 0):
-            found["id"][row] = next(self._ids)
+        found["id"] = [number or next(self._ids) for number in found["id"].tolist()]
         found["was_confirmed"] |= found["evidence"] >= CONFIRMING
-        missed = np.delete(self._tracks, old)
-        # One sighting is as likely a mistake as an object, so it is not waited for long.
-        missed = missed[missed["unseen"] < np.where(missed["sightings"] > 1, 1, 0.2) * KEEP_UNSEEN]
-        self._tracks = np.concatenate([found, missed], dtype=_TRACK)
+        missed = self._awaited(old)
+        self._tracks = np.concatenate([found, missed], dtype=_TRACK) if len(missed) else found
         tracks = self._describe(timed=seconds > 0)
         unseen = zip(tracks[len(found) :], missed["box"].tolist(), strict=True)
         hidden = [
             _predicted(track, box) for track, box in unseen if self._metric and track.confirmed
         ]
         return tracks[: len(found)], hidden
+
+    def _awaited(self, matched: Array) -> Array:
+        """One sighting is as likely a mistake as an object, so it is not waited for long."""
+        tracks = self._tracks
+        awaited = tracks["unseen"] < np.where(tracks["sightings"] > 1, 1, 0.2) * KEEP_UNSEEN
+        awaited[matched] = False
+        return tracks[awaited]
 
     def _as_tracks(self, detections: Sequence[Detection], camera: Camera | None) -> Array:
         found = np.zeros(len(detections), _TRACK)
@@ -123,7 +128,7 @@ class _Tracks:
             table = np.array([(*b.center, b.length, b.width, b.height, b.yaw) for b in boxes_3d])
             found["size"], found["yaw"] = table[:, 3:6], table[:, 6]
             cut_off = (found["box"][:, 0] < BORDER) | (found["box"][:, 2] > camera.width - BORDER)
-            spreads = covariances(boxes_3d) + cut_off[:, None, None] * np.eye(3) * CUT_OFF_SIGMA**2
+            spreads = covariances(boxes_3d) + cut_off[:, None, None] * _CUT_OFF_COVARIANCE
             motion.start(found, table[:, :3], spreads, relative=self._relative)
         return found
 
@@ -133,18 +138,18 @@ class _Tracks:
         if camera is None or not self._metric or not len(tracks):
             tracks["box"] += tracks["drift"] * seconds
             return
-        moved = np.eye(4) if moved is None else moved
+        moved = _UNMOVED if moved is None else moved
         before = motion.centres(tracks)
         motion.predict(tracks, seconds, moved, relative=self._relative)
         tracks["yaw"] += math.atan2(moved[0, 2], moved[2, 2])
 
         # The 2D box follows its object's centre, and grows as that comes nearer.
-        ends = np.stack([before, motion.centres(tracks)])
+        ends = np.array([before, motion.centres(tracks)])
         ahead = ends[..., 2].min(axis=0) > NEAREST
         self._tracks = tracks = tracks if ahead.all() else tracks[ahead]
         if len(tracks):
             ends = ends[:, ahead]
-            start, end = np.tile(camera.project(ends), 2)
+            start, end = camera.project(ends)[..., [0, 1, 0, 1]]
             boxes = end + (tracks["box"] - start) * ends[0, :, 2:] / ends[1, :, 2:]
             tracks["box"] = np.fmin(np.fmax(boxes, 0), np.array(camera.size * 2) - 1)
 
@@ -163,9 +168,10 @@ class _Tracks:
         affinity -= OTHER_CLASS * (tracks["label"][:, None] != found["label"])
         affinity -= STALENESS * (tracks["unseen"][:, None] - tracks["unseen"].min(initial=np.inf))
         # Best pair first. SciPy's optimal assignment gains under half a point, for 40 MB.
-        candidates = np.argwhere(affinity > LEAST_AFFINITY)
+        rows, columns = (affinity > LEAST_AFFINITY).nonzero()
+        costs = (-affinity[rows, columns]).tolist()
         chosen = dict[int, int]()
-        for old, new in candidates[np.argsort(-affinity[tuple(candidates.T)])].tolist():
+        for _, old, new in sorted(zip(costs, rows.tolist(), columns.tolist(), strict=True)):
             if old not in chosen and new not in chosen.values():
                 chosen[old] = new
         return np.array(list(chosen), int), np.array(list(chosen.values()), int)
@@ -259,7 +265,7 @@ class _SteadyGround:
         self._unseen = 0 if seen else self._unseen + seconds
         plane = self._plane if self._unseen <= KEEP_GROUND else None
         if plane and moved is not None:  # So that braking's pitch is followed at once.
-            plane = plane._replace(normal=moved[:3, :3] @ plane.normal)
+            plane = plane._changed(normal=moved[:3, :3] @ plane.normal)
         if plane and seen:
             gain = 1 - math.exp(-seconds / GROUND_SECONDS)
             normal = plane.normal + gain * (seen.normal - plane.normal)
@@ -340,5 +346,5 @@ class Tracker:
             )
             hidden += [stood_on(detection, ground) for detection in unseen]
             for row, track in zip(rows, tracks, strict=True):
-                detections[row] = replace(stood_on(detections[row], ground), track=track)
-        return replace(scene, detections=tuple(detections), ground=ground, hidden=tuple(hidden))
+                detections[row] = changed(stood_on(detections[row], ground), track=track)
+        return changed(scene, detections=tuple(detections), ground=ground, hidden=tuple(hidden))

@@ -3,8 +3,8 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,15 @@ SIDEWAYS_SIGMA, SIDEWAYS_SIGMA_PER_METRE, ANGLE_SIGMA = 0.05, 0.003, 0.25
 _CORNERS = np.array(list(itertools.product((0.5, -0.5), repeat=3)))
 # The last two cross the front, to show the heading.
 BOX_EDGES = (*((a, b) for a in range(8) for b in range(a) if a ^ b in (1, 2, 4)), (0, 3), (1, 2))
+_ACROSS = np.diag([1.0, 1.0, 0.0])
+T = TypeVar("T")
+
+
+def changed(original: T, **fields: Any) -> T:
+    """`dataclasses.replace` for this module's classes, in a tenth of its time."""
+    copy = object.__new__(type(original))
+    vars(copy).update(vars(original), **fields)
+    return copy
 
 
 def yaw_matrices(yaw: Array) -> Array:
@@ -99,7 +108,7 @@ def covariances(boxes: Sequence[Box3D]) -> Array:
     table = np.array([(*box.center, box.z_sigma) for box in boxes]).reshape(-1, 4, 1)
     along = table[:, :3] / table[:, 2:3] * table[:, 3:]
     sideways = SIDEWAYS_SIGMA + SIDEWAYS_SIGMA_PER_METRE * table[:, 2:3]
-    return along * along.transpose(0, 2, 1) + np.diag([1, 1, 0]) * sideways**2
+    return along * along.transpose(0, 2, 1) + _ACROSS * sideways**2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,7 +160,7 @@ class Detection:
             return box
         length, width, height = track.size or (box.length, box.width, box.height)
         yaw = box.yaw if track.yaw is None else track.yaw
-        return replace(box, center=track.center, length=length, width=width, height=height, yaw=yaw)
+        return changed(box, center=track.center, length=length, width=width, height=height, yaw=yaw)
 
 
 class Scan(NamedTuple):
@@ -182,10 +191,10 @@ class Scene:
         def moved(part: Any) -> Any:
             if part is None or part.center is None:
                 return part
-            return replace(part, center=tuple((part.center + shift).tolist()))
+            return changed(part, center=tuple((part.center + shift).tolist()))
 
         detections, hidden = (
-            tuple(replace(d, box3d=moved(d.box3d), track=moved(d.track)) for d in these)
+            tuple(changed(d, box3d=moved(d.box3d), track=moved(d.track)) for d in these)
             for these in (self.detections, self.hidden)
         )
-        return replace(self, detections=detections, hidden=hidden)
+        return changed(self, detections=detections, hidden=hidden)
