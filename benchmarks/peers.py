@@ -9,6 +9,7 @@ import time
 import warnings
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +23,17 @@ import typer
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.view import View
 from darcnn_ros.cli import options
-from darcnn_ros.engine.backends import Engine
+from darcnn_ros.engine.backends import Backend, Engine, choose_backend
 from darcnn_ros.engine.cpu import CpuEngine
+from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.precision import to_half
 from darcnn_ros.engine.specialise import fold, specialise
 from darcnn_ros.engine.tensorrt import LoadedPlan, build_plan, load_tensorrt
 from darcnn_ros.offline.bench import WARM_UP, sample_frame
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.sources import Frame, SourceOptions
+
+PAIR = "YOLO26n + YOLO26n-depth"
 
 
 class _FromBytes(torch.nn.Module):
@@ -89,30 +93,37 @@ def interleave(contenders: dict[str, Callable[[], object]], rounds: int) -> dict
 def main(
     path: Path | None = None,
     fov: options.Fov = None,
-    model: options.Model = "realtime",
+    model: list[str] = ["realtime", "realtime-int8"],  # noqa: B006
     backend: options.Backend = "auto",
     threads: list[int] = [1],  # noqa: B006
     rounds: int = 100,
 ) -> None:
     frame = sample_frame(path, SourceOptions(fov=fov))
-    file = Perceiver(model, backend).model
-    view = View(frame.camera, file.input_limit)
-    graphs = [
-        peer_graph(name, *view.pinhole.size) for name in ("yolo26n.yaml", "yolo26n-depth.yaml")
-    ]
-    names = ("darcnn_ros", "YOLO26n", "YOLO26n-depth")
-    for name, graph in zip(names, [specialise(file, *view.pinhole.size), *graphs], strict=True):
+    files = [ModelFile(name) for name in model]
+    view = View(frame.camera, files[0].input_limit)
+    size = view.pinhole.size
+    peers = [peer_graph(name, *size) for name in ("yolo26n.yaml", "yolo26n-depth.yaml")]
+    graphs = [specialise(files[0], *size), *peers]
+    for name, graph in zip((model[0], "YOLO26n", "YOLO26n-depth"), graphs, strict=True):
         kinds = Counter(node.op_type for node in onnx.load_model_from_string(graph).graph.node)
         print(f"{name:24} {kinds.total()} operators, {kinds['Conv']} of them convolutions")
+    chosen = choose_backend(backend)
     for count in threads:
         cv2.setNumThreads(count)
-        compare(Perceiver(model, backend, threads=count), graphs, frame, view, count, rounds)
+        ours = {name: Perceiver(name, chosen, threads=count) for name in model}
+        compare(ours, peers, chosen, frame, view, count, rounds)
 
 
 def compare(
-    ours: Perceiver, graphs: list[bytes], frame: Frame, view: View, threads: int, rounds: int
+    ours: dict[str, Perceiver],
+    peers: list[bytes],
+    backend: Backend,
+    frame: Frame,
+    view: View,
+    threads: int,
+    rounds: int,
 ) -> None:
-    detector, estimator = (peer_engine(graph, ours.backend.name, threads) for graph in graphs)
+    detector, estimator = (peer_engine(graph, backend.name, threads) for graph in peers)
 
     def boxes(fitted: Array) -> Array:
         (rows,) = detector.run(fitted)
@@ -124,21 +135,21 @@ def compare(
         return boxes(fitted), cv2.resize(estimator.run(fitted)[0][0], frame.camera.size)
 
     contenders = {
-        "darcnn_ros": lambda: ours.perceive(frame.image, frame.camera),
+        **{name: partial(one.perceive, frame.image, frame.camera) for name, one in ours.items()},
         "YOLO26n alone": lambda: boxes(view.fit(frame.image)),
-        "YOLO26n + YOLO26n-depth": pair,
+        PAIR: pair,
     }
     times = interleave(contenders, rounds)
     runtime = (
         f"ONNX Runtime {ort.__version__}, peers in FP32, threads: {threads}"
-        if ours.backend.name == "cpu"
-        else f"{ours.backend}, FP16"
+        if backend.name == "cpu"
+        else f"{backend}, FP16"
     )
     print(f"\n{view.pinhole.width}x{view.pinhole.height}, {runtime}, {rounds} rounds")
     for name, ms in times.items():
         median, slowest = np.quantile(ms, [0.5, 0.99])
-        ratio = median / np.median(times["darcnn_ros"])
-        print(f"{name:24} median {median:7.2f} ms   99% {slowest:7.2f} ms   {ratio:.2f}x")
+        ratio = np.median(times[PAIR]) / median
+        print(f"{name:24} median {median:7.2f} ms   99% {slowest:7.2f} ms   {ratio:.2f}x the pair")
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from darcnn_ros.errors import first_line
 from darcnn_ros.io.files import write_file
 
 log = logging.getLogger("darcnn")
-REVISION = 1  # Raise it when the same model and options would give another engine.
+REVISION = 2  # Raise it when the same model and options would give another engine.
 MOST_ENGINES = 12  # Of each kind. Those that were used longest ago go.
 _DIGEST = 32
 

@@ -6,8 +6,8 @@ import cv2
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.engine.cache import CacheEntry
+from darcnn_ros.engine.int8_cpu import suit_cpu
 from darcnn_ros.engine.model_file import ModelFile
-from darcnn_ros.engine.precision import to_unsigned
 from darcnn_ros.engine.runtime import onnx_runtime
 from darcnn_ros.engine.specialise import session_options, specialise
 
@@ -38,6 +38,6 @@ def cpu_engine(model: ModelFile, width: int, height: int, threads: int | None = 
     entry = CacheEntry("cpu", model.digest, width, height, onnx_runtime().__version__)
     with entry.turn():
         if (graph := entry.read()) is None:
-            graph = to_unsigned(specialise(model, width, height))
+            graph = suit_cpu(specialise(model, width, height))
             entry.write(graph)
     return CpuEngine(graph, threads)

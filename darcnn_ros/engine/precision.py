@@ -11,34 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 KEEP_FLOAT32 = "float32/"
 _LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_QUANTISERS = ("QuantizeLinear", "DequantizeLinear")
 _FIRST_INPUT_ONLY = ("Resize",)  # Its scales must stay FP32.
-
-
-def to_unsigned(specialised: bytes) -> bytes:
-    """An INT8 graph with unsigned values between its layers. Any other comes back as it is.
-
-    TensorRT needs them signed; ONNX Runtime's fast kernels do not take that. What a ReLU gives
-    gains a bit of precision.
-    """
-    model = onnx.load_model_from_string(specialised)
-    weights = {tensor.name: tensor for tensor in model.graph.initializer}
-    positive: set[str] = set()
-    for node in model.graph.node:
-        read = node.input if node.op_type == "Concat" else node.input[:1]
-        passes_on = node.op_type in (*_QUANTISERS, "Concat", "Resize") and positive.issuperset(read)
-        if passes_on or node.op_type == "Relu":
-            positive.update(node.output)
-        if node.op_type in _QUANTISERS and node.input[0] not in weights:
-            scale = numpy_helper.to_array(weights[node.input[1]])
-            steps = (scale * np.float32(127 / 255), 0) if passes_on else (scale, 128)
-            for place, value in ((1, steps[0]), (2, np.uint8(steps[1]))):
-                name = node.input[place] = f"{node.input[place]}:from {steps[1]}"
-                if name not in weights:
-                    weights[name] = numpy_helper.from_array(np.asarray(value), name)
-                    model.graph.initializer.append(weights[name])
-    model.graph.ClearField("value_info")
-    return model.SerializeToString()
 
 
 def to_half(specialised: bytes) -> bytes:

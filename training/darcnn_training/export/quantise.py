@@ -111,22 +111,56 @@ def _channels(graph: onnx.GraphProto) -> tuple[dict[str, Array], set[int]]:
     return numbers, {number for name in fixed for number in numbers[name].tolist()}
 
 
-def _equalise(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
-    """Even out the channels that will share a scale. The graph computes what it did."""
-    numbers, fixed = _channels(graph)
+def _divide_channels(graph: onnx.GraphProto, numbers: Mapping[str, Array], sizes: Array) -> None:
+    """Each by its number's size. The filters that read it make up for that."""
     tensors = {t.name: t for t in graph.initializer}
-    sizes = np.zeros(1 + max(values.max() for values in numbers.values()), np.float32)
-    for name in ranges.keys() & numbers.keys():
-        peaks = ranges[name].peaks
-        np.maximum.at(sizes, numbers[name], peaks.clip(min=0.2 * peaks.mean()))
-    sizes[sizes == 0] = sizes[list(fixed)] = 1
-    sizes **= EQUALISED
     for node in graph.node:
         for place, name in enumerate(node.input[1:] if node.op_type == "Conv" else ()):
             values = (numpy_helper.to_array(tensors[name]).T / sizes[numbers[node.output[0]]]).T
             if place == 0 and node.input[0] in numbers:
                 values = values * _by_filter(sizes[numbers[node.input[0]]], values)[..., None, None]
             tensors[name].CopyFrom(numpy_helper.from_array(values, name))
+
+
+def _count(numbers: Mapping[str, Array]) -> int:
+    return 1 + max(int(values.max()) for values in numbers.values())
+
+
+def _equalise(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
+    """Even out the channels that will share a scale. The graph computes what it did."""
+    numbers, fixed = _channels(graph)
+    sizes = np.zeros(_count(numbers), np.float32)
+    for name in ranges.keys() & numbers.keys():
+        peaks = ranges[name].peaks
+        np.maximum.at(sizes, numbers[name], peaks.clip(min=0.2 * peaks.mean()))
+    sizes[sizes == 0] = sizes[list(fixed)] = 1
+    _divide_channels(graph, numbers, sizes**EQUALISED)
+
+
+def _joins(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
+    """Where a map of the decoder's meets one of the backbone's."""
+    return [node for node in _trunk(graph) if node.op_type == "Concat"]
+
+
+def _match_joined(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
+    """Give both maps one range, so that joining them is a plain copy."""
+    numbers, _ = _channels(graph)
+    sizes = np.ones(_count(numbers), np.float32)
+    for decoded, skipped in (node.input for node in _joins(graph)):
+        sizes[numbers[decoded]] = ranges[decoded].reach / ranges[skipped].reach
+    _divide_channels(graph, numbers, sizes)
+
+
+def _scale_owners(graph: onnx.GraphProto) -> dict[str, str]:
+    """For each map that takes another's scale, that other."""
+    owners = {}
+    for node in _joins(graph):
+        owners[node.input[0]] = owners[node.output[0]] = node.input[1]
+    for node in _trunk(graph):
+        if node.op_type == "Resize":
+            before, after = node.input[0], node.output[0]
+            owners[before] = owners[after] = owners.get(after, before)
+    return owners
 
 
 def _by_filter(by_channel: Array, filters: Array) -> Array:
@@ -161,7 +195,7 @@ def _insert(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
     constants["zero"] = np.zeros((), np.int8)
     trunk = {node.output[0] for node in _trunk(graph)}
     nodes = []
-    scale_of: dict[str, str] = {}
+    owners = _scale_owners(graph)
     for node in graph.node:
         first = node.input[0] if node.input else ""
         if node.op_type == "Conv" and node.output[0] in trunk:
@@ -171,8 +205,7 @@ def _insert(graph: onnx.GraphProto, ranges: Mapping[str, Range]) -> None:
         nodes.append(node)
         if (name := node.output[0]) in ranges:
             constants[f"{name}:scale"] = np.array(ranges[name].reach / 127, np.float32)
-            scale_of[name] = scale_of[first] if node.op_type == "Resize" else f"{name}:scale"
-            steps = (scale_of[name], "zero")
+            steps = (f"{owners.get(name, name)}:scale", "zero")
             nodes += [
                 helper.make_node("QuantizeLinear", [name, *steps], [f"{name}:int8"]),
                 helper.make_node("DequantizeLinear", [f"{name}:int8", *steps], [f"{name}:rounded"]),
@@ -190,6 +223,7 @@ def quantise(model: ModelFile, inputs: Sequence[tuple[Array, Array]]) -> bytes:
     fused = {node.input[0] for node in trunk if node.op_type == "Relu"}
     names = sorted(touched - fused)
     _equalise(proto.graph, _ranges(proto, names, inputs))
+    _match_joined(proto.graph, _ranges(proto, names, inputs))
     _insert(proto.graph, _ranges(proto, names, inputs))
     set_metadata(proto, model.metadata | {"int8": True})
     return proto.SerializeToString()

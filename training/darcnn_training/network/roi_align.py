@@ -16,7 +16,7 @@ def roi_align(
     `levels` are (B, C, h, w), each half the size of the one before. Outside them the edge repeats.
     """
     batch, channels, rows, columns = levels[0].shape
-    packed = torch.cat([level.flatten(2) for level in levels], dim=2).transpose(1, 2)
+    packed = torch.cat([level.permute(0, 2, 3, 1).flatten(1, 2) for level in levels], dim=1)
     # The axes are batch, box, x or y, the cell before or after, and bin.
     centre, size = (values.reshape(batch, -1, 2, 1, 1) for values in (centre, size))
     one = torch.ones(1, 1, 1, 1, 1, device=size.device)
