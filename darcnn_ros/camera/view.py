@@ -16,7 +16,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.io.images import MIN_SIDE
+from darcnn_ros.io.images import MIN_SIDE, enlarged
 
 SIDE_MULTIPLE = 32  # The backbone's coarsest stride.
 RAY_STRIDE = 8
@@ -91,7 +91,7 @@ def _scale(source: Camera, target: Camera) -> tuple[float, float]:
     return target.fx / source.fx, target.fy / source.fy
 
 
-def _enlarged(depth: Array, scale: tuple[float, float]) -> Array:
+def _interpolated(depth: Array, scale: tuple[float, float]) -> Array:
     """Smooth within each surface. Interpolating across an edge would hang points in the air.
 
     Poisoned with NaN, the interpolation fails exactly there, and the nearest cell's value stands.
@@ -156,14 +156,15 @@ class View:
         self.rays = ray_input(self.pinhole)
         # Interpolation alone would skip most pixels of a much larger image, so average it first.
         excess = min(camera.fx, camera.fy) / self.pinhole.fx
-        self._shrink = max(1, min(int(excess * 0.8), min(camera.size) // MIN_SIDE))
-        width, height = (side // self._shrink for side in camera.size)
-        whole_cells = camera.cropped(0, 0, width * self._shrink, height * self._shrink)
-        self._shrunk = whole_cells.resized(width, height)
-        self._to_view = _Warp(self._shrunk, self.pinhole)
+        most = max(1, min(int(excess * 0.8), min(camera.size) // MIN_SIDE))
+        self._halvings = int(math.log2(most))  # OpenCV halves five times as fast as it thirds.
+        shrink = 2**self._halvings
+        width, height = (side // shrink for side in camera.size)
+        whole_cells = camera.cropped(0, 0, width * shrink, height * shrink)
+        self._to_view = _Warp(whole_cells.resized(width, height), self.pinhole)
         # Depth has far less detail than a large image, so it is resampled at about the view's size.
         step = max(1, round(math.sqrt(camera.width * camera.height / np.prod(input_limit))))
-        self._depth_camera = camera.resized(*(max(MIN_SIDE, side // step) for side in camera.size))
+        self.depth_camera = camera.resized(*(max(MIN_SIDE, side // step) for side in camera.size))
         self._coarse: dict[tuple[int, ...], Camera] = {}
 
     def coarse(self, size: tuple[int, ...]) -> Camera:
@@ -179,7 +180,7 @@ class View:
     @functools.cached_property
     def _depth_from_view(self) -> _Warp | None:
         """None where the image is just the view's top left part, resized."""
-        target = self._depth_camera
+        target = self.depth_camera
         covered = (
             np.multiply(_scale(self.pinhole, target), self.pinhole.size)
             > np.array(target.size) - 0.01
@@ -190,9 +191,9 @@ class View:
 
     def fit(self, image: Array) -> Array:
         """The camera's (H, W, 3) image as the pinhole would have taken it."""
-        if self._shrink > 1:
-            width, height = self._shrunk.size
-            whole_cells = image[: height * self._shrink, : width * self._shrink]
+        for _ in range(self._halvings):
+            height, width = (side // 2 for side in image.shape[:2])
+            whole_cells = image[: 2 * height, : 2 * width]
             image = cv2.resize(whole_cells, (width, height), interpolation=cv2.INTER_AREA)
         return self._to_view(image)
 
@@ -216,11 +217,8 @@ class View:
         """A coarse float32 map of the view to the image, at its size or `size`. Unseen is NaN."""
         cells = self.coarse(depth.shape[::-1])
         if self._depth_from_view:
-            fine = self._depth_from_view(_enlarged(depth, _scale(cells, self.pinhole)))
+            fine = self._depth_from_view(_interpolated(depth, _scale(cells, self.pinhole)))
         else:
-            width, height = self._depth_camera.size
-            fine = _enlarged(depth, _scale(cells, self._depth_camera))[:height, :width]
-        size = size or self.camera.size
-        if size == self._depth_camera.size:
-            return np.ascontiguousarray(fine)
-        return cv2.resize(fine, size, interpolation=cv2.INTER_NEAREST_EXACT)
+            width, height = self.depth_camera.size
+            fine = _interpolated(depth, _scale(cells, self.depth_camera))[:height, :width]
+        return enlarged(fine, size or self.camera.size)

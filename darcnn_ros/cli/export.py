@@ -67,7 +67,7 @@ def run(
         recipe.distance_spread = network.distance_spread = spread
     content = export(network, recipe, history, read_accuracy(accuracy or ()))
     if frames:
-        print(export_int8(content, frames, out))
+        print(export_int8(content, recipe, frames, out))
     else:
         write_file(out, content)
     print(f"{out}: {out.stat().st_size / 1e6:.1f} MB")

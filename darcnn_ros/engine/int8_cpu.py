@@ -59,7 +59,7 @@ def _grouped_filters(filters: Array, padding: int) -> tuple[Array, int, int]:
 
 
 def _quantise_first_layer(graph: onnx.GraphProto) -> None:
-    """It then reads the image's own bytes. In float it would take a quarter of the engine's time."""
+    """It then reads the image's own bytes. In float it takes a quarter of the engine's time."""
     if not (opening := _opening(graph)):
         return
     *_, centring, conv, _, rounding = opening

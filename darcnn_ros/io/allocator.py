@@ -3,7 +3,7 @@
 import ctypes
 import platform
 
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
+_TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # From glibc's malloc.h.
 
 
 def reuse_freed_memory() -> None:
@@ -12,3 +12,4 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_MMAP_THRESHOLD, 32 << 20)  # The most that it takes.
         libc.mallopt(_TRIM_THRESHOLD, 256 << 20)
+        libc.mallopt(_ARENA_MAX, 1)  # Or each thread keeps freed images of its own.

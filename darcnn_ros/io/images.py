@@ -111,12 +111,23 @@ def read_depth(path: Path, steps_per_metre: int = DEPTH_STEPS_PER_METRE) -> Arra
     return steps.astype(np.float32) / steps_per_metre
 
 
-def write_depth(path: Path, metres: Array) -> None:
-    """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value."""
+def enlarged(values: Array, size: tuple[int, int]) -> Array:
+    """A map at this (width, height), with no value that it did not hold before."""
+    if values.shape[::-1] == size:
+        return np.ascontiguousarray(values)
+    return cv2.resize(values, size, interpolation=cv2.INTER_NEAREST_EXACT)
+
+
+def write_depth(path: Path, metres: Array, size: tuple[int, int] | None = None) -> None:
+    """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value.
+
+    Given a `size`, the file holds the map `enlarged` to that.
+    """
     steps = np.multiply(metres, DEPTH_STEPS_PER_METRE, order="C")
     steps += 0.5
     np.copyto(steps, 0, where=~(steps < 65536))
-    write_file(path, _grey16_png(steps.astype(">u2")))
+    stored = steps.astype(">u2").view(np.uint16)
+    write_file(path, _grey16_png(enlarged(stored, size) if size else stored))
 
 
 def _grey16_png(pixels: Array) -> bytes:

@@ -50,7 +50,7 @@ class _Job:
 
     def _write_alone(self, frame: Frame, seen: Future[Observation]) -> None:
         if self.files:
-            self.files.write_frame(frame, seen.result().completed())
+            self.files.write_frame(frame, seen.result().completed(compact=True))
 
     def _write_in_turn(self, frame: Frame, seen: Future[Observation], alone: Future[None]) -> None:
         observation = seen.result()
@@ -60,7 +60,7 @@ class _Job:
         style = Style(self._colours, self._tracker.warming_up)
         alone.result()  # It has made the depth and the scan.
         if self.files:
-            self.files.write_sequence(frame, observation.completed(scene), style)
+            self.files.write_sequence(frame, observation.completed(scene, compact=True), style)
         if self.bag:
             self.bag.write(frame, observation, scene, style)
 

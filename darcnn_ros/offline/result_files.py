@@ -55,7 +55,9 @@ class ResultFiles(ExitStack):
             lines = format_results(self._rows(scene), frame.offset)
             write_file(self._out / "labels" / f"{frame.stem}.txt", lines)
         if scene.depth is not None and frame.depth is None:  # Or it would be a copy.
-            write_depth(self._out / "depth" / f"{frame.stem}.png", scene.depth)
+            write_depth(
+                self._out / "depth" / f"{frame.stem}.png", scene.depth, frame.image.shape[1::-1]
+            )
         if scene.scan:
             write_file(self._out / "scan" / f"{frame.stem}.txt", format_scan(scene.scan))
 

@@ -19,6 +19,7 @@ from darcnn_ros.scene.types import BOX_EDGES, Box3D, Detection, Scan, Scene, cor
 NEAREST, FARTHEST = 2.5, 90.0  # Metres at the two ends of the depth colours.
 MAP_RANGE = 60.0
 MAX_SIDE = 1280  # Of an overlay's image. Larger ones are shrunk.
+STACKED_ROWS = 540  # At most, of an image over its depth: together they fit a 1080p screen.
 _SKY = (235, 215, 190)
 _UNKNOWN = (0, 0, 0)
 _BACKGROUND = (32, 28, 26)
@@ -119,9 +120,15 @@ def _as_pictured(detection: Detection, box: Box3D) -> Box3D:
     return replace(box, yaw=track.yaw) if track and track.yaw is not None else box
 
 
-def draw_boxes(image: Array, scene: Scene, camera: Camera | None, style: Style = PLAIN) -> Array:
+def draw_boxes(
+    image: Array,
+    scene: Scene,
+    camera: Camera | None,
+    style: Style = PLAIN,
+    most_rows: int = MAX_SIDE,
+) -> Array:
     """A copy of the image, at most `MAX_SIDE` a side, with each object's boxes and caption."""
-    scale = min(1.0, MAX_SIDE / max(image.shape))
+    scale = min(1.0, MAX_SIDE / image.shape[1], most_rows / len(image))
     size = (max(32, round(image.shape[1] * scale)), max(32, round(image.shape[0] * scale)))
     picture = cv2.resize(image, size)
     camera = camera and camera.resized(*size)
@@ -267,9 +274,9 @@ def draw_comparison(image: Array, measured: Array, found: Array) -> Array:
 
 def draw_overlay(image: Array, scene: Scene, camera: Camera | None, style: Style = PLAIN) -> Array:
     """Boxes over depth, beside the view from above. Without metres, only the boxes."""
-    boxes = draw_boxes(image, scene, camera, style)
     if camera is None:
-        return boxes
+        return draw_boxes(image, scene, camera, style)
+    boxes = draw_boxes(image, scene, camera, style, STACKED_ROWS)
     height, width = boxes.shape[:2]
     if scene.depth is None:
         return np.hstack([boxes, draw_from_above(scene, height * 9 // 16, height, style)])

@@ -128,6 +128,13 @@ class Observation:
         return self.depth_at(self._view.camera.size)
 
     @functools.cached_property
+    def compact_depth(self) -> Array | None:
+        """At the least size from which `depth` is only `enlarged`."""
+        size = self._view.depth_camera.size
+        is_smaller = self._relief and not self._mask and size != self._view.camera.size
+        return self.depth_at(size) if is_smaller else self.depth
+
+    @functools.cached_property
     def scan(self) -> Scan | None:
         if self._relief is None or not self.has_scan:
             return None
@@ -136,6 +143,7 @@ class Observation:
         ground = self.scene.ground or Plane(np.array(UP) if normal is None else normal, height)
         return make_scan(self._relief, ground, [box for _, box in self.scene.with_3d_boxes()])
 
-    def completed(self, scene: Scene | None = None) -> Scene:
+    def completed(self, scene: Scene | None = None, *, compact: bool = False) -> Scene:
         """`scene`, by default its own, with the depth and the scan."""
-        return changed(scene or self.scene, depth=self.depth, scan=self.scan)
+        depth = self.compact_depth if compact else self.depth
+        return changed(scene or self.scene, depth=depth, scan=self.scan)

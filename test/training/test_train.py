@@ -131,8 +131,8 @@ def test_int8_passes_the_builder_and_says_what_it_lost(darcnn, kitti, tmp_path, 
     path = tmp_path / "small.onnx"
     assert darcnn("export", "realtime", "--int8", "--out", path).fails_with("give --data")
     result = darcnn("export", "realtime", "--int8", "--data", kitti, "--out", path)
-    assert "Car AP 2d@0.7" in result.out
-    assert "AbsRel" in result.out
+    assert "Car AP" in result.out
+    assert "distance_error" in result.out
     model, image = ModelFile(path), sample_image(CAMERA)
     assert_deployable(model, 640, 480)
     found, expected = (p.perceive(image, CAMERA) for p in (Perceiver(path, "cpu"), perceiver))

@@ -1,33 +1,35 @@
 """`darcnn export --int8`: a model file's convolutions in 8 bits, and what that costs."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
-
-import cv2
-import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.view import InputLimit, View
-from darcnn_ros.datasets.kitti.labels import detection_labels
 from darcnn_ros.engine.model_file import ModelFile
-from darcnn_ros.evaluation.depth import depth_errors, has_kitti_shape
-from darcnn_ros.evaluation.kitti_ap import RULES, score_class
-from darcnn_ros.evaluation.overlaps import pair_up
 from darcnn_ros.io.files import write_file
-from darcnn_ros.io.progress import track
 from darcnn_ros.perceiver import Perceiver
 from darcnn_training.data.frames import TrainingFrame
+from darcnn_training.data.pools import share_out
+from darcnn_training.data.tuning import tuning_frames
 from darcnn_training.export.quantise import quantise
+from darcnn_training.recipes.schema import Recipe
+from darcnn_training.weights.scores import LEAST_SCORE, score_sources
 
-T = TypeVar("T")
 CALIBRATION_FRAMES = 48
-SCORED_FRAMES = 400
+SCORED_FRAMES = 250  # Of each source.
 
 
-def _spread(items: Sequence[T], count: int) -> Sequence[T]:
-    return items[:: max(1, len(items) // count)][:count]
+def _sample(frames: Sequence[TrainingFrame]) -> list[TrainingFrame]:
+    """Evenly spread over each source, and by the sources' shares."""
+    groups = share_out(frames)
+    whole = sum(share for _, share in groups)
+    chosen: list[TrainingFrame] = []
+    for group, share in groups:
+        count = math.ceil(CALIBRATION_FRAMES * share / whole)
+        chosen += group[:: max(1, len(group) // count)][:count]
+    return chosen
 
 
 def _inputs(
@@ -39,49 +41,37 @@ def _inputs(
         yield view.fit(example.image), view.rays
 
 
-def _score(path: Path, frames: Sequence[TrainingFrame]) -> dict[str, float]:
-    perceiver = Perceiver(path, "cpu")
-    truths = []
-    founds = []
-    errors = []
-    for frame in track(frames, "Scoring", len(frames)):
-        example = frame.load()
-        scene = perceiver.perceive(example.image, example.camera)
-        if example.labels is not None:
-            truths.append(example.labels)
-            founds.append(detection_labels(scene.detections))
-        if example.depth is not None and scene.depth is not None:
-            size = example.depth.shape[::-1]
-            found = cv2.resize(scene.depth, size, interpolation=cv2.INTER_NEAREST_EXACT)
-            found = np.nan_to_num(found, posinf=0)
-            errors.append(depth_errors(found, example.depth, garg_crop=has_kitti_shape(found)))
-    figures = {}
-    if truths:
-        pairs = pair_up(truths, founds)
-        for name, rule in RULES.items():
-            scored = score_class(pairs, name, 0)
-            for measure in (f"2d@{rule.iou}", f"3d@{rule.loose_iou}"):
-                if scored["moderate_labels"] and measure in scored["ap"]:
-                    figures[f"{name} AP {measure}"] = scored["ap"][measure]["R40"]["moderate"]
-    if any(errors):
-        figures["AbsRel"] = float(np.mean([error["abs_rel"] for error in errors if error]))
-    return figures
+def _score(path: Path, recipe: Recipe, frames: Sequence[TrainingFrame]) -> dict[str, float]:
+    perceiver = Perceiver(path, "cpu", score=LEAST_SCORE)
+    scores = score_sources(
+        lambda example: perceiver.perceive(example.image, example.camera),
+        recipe,
+        frames,
+        SCORED_FRAMES,
+    )
+    return {
+        f"{source.name} {measure}".strip(): value
+        for source, figures in scores.items()
+        for measure, value in figures.items()
+    }
 
 
-def export_int8(content: bytes, frames: Sequence[TrainingFrame], out: Path) -> str:
+def export_int8(content: bytes, recipe: Recipe, frames: Sequence[TrainingFrame], out: Path) -> str:
     """Write the INT8 form of a model file's `content`. Returns a table of what it lost."""
-    scored = _spread(frames, SCORED_FRAMES)
+    tuning = tuning_frames(frames, recipe.data)
+    kept_out = set(tuning)
     with tempfile.TemporaryDirectory() as folder:
         plain = Path(folder, "float.onnx")
         small = Path(folder, "int8.onnx")
         plain.write_bytes(content)
         model = ModelFile(plain)
-        inputs = _inputs(_spread(frames, CALIBRATION_FRAMES), model.input_limit)
-        small.write_bytes(quantise(model, list(inputs)))
-        before, after = _score(plain, scored), _score(small, scored)
+        sample = _sample([frame for frame in frames if frame not in kept_out])
+        small.write_bytes(quantise(model, list(_inputs(sample, model.input_limit))))
+        before, after = (_score(path, recipe, tuning or frames) for path in (plain, small))
         write_file(out, small.read_bytes())
     rows = [
-        f"{name:22}{value:8.3f}{after.get(name, 0):8.3f}{after.get(name, 0) - value:+8.3f}"
+        f"{name:32}{value:8.3f}{after.get(name, 0):8.3f}{after.get(name, 0) - value:+8.3f}"
         for name, value in before.items()
     ]
-    return "\n".join([f"{f'{len(scored)} training frames':22}   Float    INT8  Change", *rows])
+    title = f"On {'tuning' if tuning else 'training'} frames"
+    return "\n".join([f"{title:32}   Float    INT8  Change", *rows])
