@@ -1,41 +1,48 @@
-"""The node's own time, its delay under overload, and its memory over a long run.
+"""The node's own time, its rate, its delay under overload, and its memory over a long run.
 
 Run it where rclpy imports. Its traffic stays on this machine. docs/speed.md has the method.
 """
 
+import functools
 import gc
 import json
 import multiprocessing
 import os
+import struct
 import sys
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Annotated
 
 import numpy as np
 import onnx
 import rclpy
 import typer
 from inputs import CAMERAS, picture
+from rclpy.executors import SingleThreadedExecutor
 from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo, Image, LaserScan, MultiDOFJointState, PointCloud2
-from std_msgs.msg import Header
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
-from darcnn_ros.camera.messages import info_fields, stamp_ns
+from darcnn_ros.arrays import Array
 from darcnn_ros.cli import options
+from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
 from darcnn_ros.messages import sensors
+from darcnn_ros.messages.geometry import make_header
+from darcnn_ros.messages.store import serialise
 from darcnn_ros.ros import node
 from darcnn_ros.ros.diagnostics import Health
 
 PROFILE = Path(__file__).parents[1] / "test/ros/loopback.xml"
+BOXES = "detections_3d"
 MAIN = {
-    "detections_3d": Detection3DArray,
+    BOXES: Detection3DArray,
     "tracks": MultiDOFJointState,
     "scan": LaserScan,
     "depth/image": Image,
@@ -44,8 +51,23 @@ WARM_UP = 10
 app = typer.Typer(help=__doc__)
 
 
-def detector(model: str, threads: int, log: Path) -> None:
+def _answer_at_once() -> None:
+    """The engine then repeats its first results, as if it took no time."""
+    run = CpuEngine.run
+    first = {}
+
+    def repeated(engine: CpuEngine, *inputs: Array) -> list[Array]:
+        if engine not in first:
+            first[engine] = run(engine, *inputs)
+        return [output.copy() for output in first[engine]]
+
+    CpuEngine.run = repeated
+
+
+def detector(model: str, threads: int, log: Path, instant: bool) -> None:
     """The real node, which also writes each time that it takes to `log`."""
+    if instant:
+        _answer_at_once()
     record = Health.time
     file = log.open("ab", buffering=0)  # Two threads write.
 
@@ -61,48 +83,60 @@ def detector(model: str, threads: int, log: Path) -> None:
 
 
 class Rig:
-    """A camera, and a subscriber to the node's outputs."""
+    """A camera, and a subscriber to the node's outputs. Both keep to bytes, which costs least."""
 
     def __init__(self, path: Path | None, size: str, topics: Mapping[str, type]) -> None:
         self.node = rclpy.create_node("rig")
         camera = CAMERAS[size]
-        header = Header(frame_id="camera")
+        header = make_header(0, "camera")
         self._messages = (
-            CameraInfo(header=header, **info_fields(camera)),
-            deserialize_message(sensors.image(picture(path, camera), header), Image),
+            serialise(sensors.camera_info(camera, header)),
+            sensors.image(picture(path, camera), header),
         )
         self._publishers = (
             self.node.create_publisher(CameraInfo, "camera_info", 5),
             self.node.create_publisher(Image, "image", 5),
         )
-        self.ages: list[float] = []  # Milliseconds, of each 3D array as it arrives.
+        self._executor = SingleThreadedExecutor()
+        self._executor.add_node(self.node)
+        self.heard: Counter[str] = Counter()
         self.objects = 0
         self.pid = 0
         self.times: dict[str, list[float]] = {}
         for name, kind in topics.items():
-            heard = self._on_objects if kind is Detection3DArray else lambda _: None
-            self.node.create_subscription(kind, f"darcnn/{name}", heard, 5)
+            hear = functools.partial(self._hear, name)
+            self.node.create_subscription(kind, f"darcnn/{name}", hear, 5, raw=True)
 
-    def _on_objects(self, message: Any) -> None:
-        self.ages.append((time.time_ns() - stamp_ns(message)) / 1e6)
-        self.objects = len(message.detections)
+    def _hear(self, name: str, content: bytes) -> None:
+        self.heard[name] += 1
+        if name == BOXES and self.heard[name] == 1:
+            self.objects = len(deserialize_message(content, Detection3DArray).detections)
 
     def send(self, count: int, period: float, *, lockstep: bool = False) -> None:
         """In lockstep a frame follows the last one's result, or else comes after `period`."""
+        due = time.monotonic()
         for _ in range(count):
-            due = time.monotonic() + period
-            before = len(self.ages)
-            stamp = self.node.get_clock().now().to_msg()
-            for publisher, message in zip(self._publishers, self._messages, strict=True):
-                message.header.stamp = stamp
-                publisher.publish(message)
-            while (left := due - time.monotonic()) > 0 and not (lockstep and self.ages[before:]):
-                rclpy.spin_once(self.node, timeout_sec=left)
+            due = (time.monotonic() if lockstep else due) + period
+            before = self.heard[BOXES]
+            stamp = struct.pack(
+                "ii", *divmod(time.time_ns(), 10**9)
+            )  # It follows CDR's four bytes.
+            for publisher, content in zip(self._publishers, self._messages, strict=True):
+                publisher.publish(b"".join([content[:4], stamp, memoryview(content)[12:]]))
+            while (left := due - time.monotonic()) > 0:
+                self._executor.spin_once(timeout_sec=left)
+                if lockstep and self.heard[BOXES] > before:
+                    break
 
 
 @contextmanager
 def running(
-    model: str, path: Path | None, size: str, topics: Mapping[str, type], threads: int = 0
+    model: str,
+    path: Path | None,
+    size: str,
+    topics: Mapping[str, type],
+    threads: int = 0,
+    instant: bool = False,
 ) -> Iterator[Rig]:
     os.environ.update(
         FASTRTPS_DEFAULT_PROFILES_FILE=str(PROFILE), ROS_AUTOMATIC_DISCOVERY_RANGE="SYSTEM_DEFAULT"
@@ -110,16 +144,16 @@ def running(
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "times")
         process = multiprocessing.get_context("spawn").Process(
-            target=detector, args=(model, threads, log)
+            target=detector, args=(model, threads, log, instant)
         )
         process.start()
         rclpy.init()
         try:
             rig = Rig(path, size, topics)
-            while len(rig.ages) < WARM_UP and process.is_alive():
+            while rig.heard[BOXES] < WARM_UP and process.is_alive():
                 rig.send(1, 0.2)
             gc.freeze()
-            rig.ages = []
+            rig.heard.clear()
             rig.pid = process.pid or 0
             yield rig
             rig.node.destroy_node()
@@ -138,10 +172,11 @@ def overhead(
     model: options.Model = "realtime",
     size: list[str] = list(CAMERAS),  # noqa: B006
     frames: int = 150,
+    instant: Annotated[bool, typer.Option(help="With an engine that takes no time.")] = False,
 ) -> None:
     """From an image received to boxes and tracks, and to depth and scan too, less the engine."""
     for name in size:
-        with running(model, path, name, MAIN) as rig:
+        with running(model, path, name, MAIN, instant=instant) as rig:
             rig.send(frames, 0.1)
         spans = []
         for delay in (rig.times["tracks delay"], rig.times["delay"]):
@@ -149,6 +184,20 @@ def overhead(
             spans.append("{:.1f} ms (99% {:.1f})".format(*np.quantile(own, [0.5, 0.99])))
         stages = ", ".join(f"{stage} {np.median(ms):.1f}" for stage, ms in rig.times.items())
         print(f"{name}, {rig.objects} objects: tracks {spans[0]}, all {spans[1]} ({stages})")
+
+
+@app.command()
+def rate(
+    path: Path | None = None, size: str = "1920x1080", hertz: float = 100, frames: int = 1000
+) -> None:
+    """How many frames a second come out, with an engine that takes no time."""
+    with running("realtime", path, size, MAIN, instant=True) as rig:
+        began = time.monotonic()
+        rig.send(frames, 1 / hertz)
+        seconds = time.monotonic() - began
+    heard = ", ".join(f"{name} {count / seconds:.1f}" for name, count in rig.heard.items())
+    delay = np.median(rig.times["delay"])
+    print(f"{size} in at {frames / seconds:.1f} Hz; heard: {heard}; delay {delay:.1f} ms")
 
 
 @app.command()
@@ -167,8 +216,10 @@ def overload(
         rig.send(frames, period)
         rate = frames / (time.monotonic() - began)
     inference = np.median(rig.times["engine"][WARM_UP:])
-    print(f"{frames} frames in at {rate:.0f} Hz, {len(rig.ages)} out; inference {inference:.1f} ms")
-    for name, ages in ((name, rig.times[name][-len(rig.ages) :]) for name in ("delay", "age")):
+    print(
+        f"{frames} frames in at {rate:.0f} Hz, {rig.heard[BOXES]} out; inference {inference:.1f} ms"
+    )
+    for name, ages in ((name, rig.times[name][-rig.heard[BOXES] :]) for name in ("delay", "age")):
         median, late, oldest = np.quantile(ages, [0.5, 0.99, 1])
         print(f"{name}: median {median:.1f} ms, 99% {late:.1f} ms, oldest {oldest:.1f} ms")
 
@@ -184,12 +235,13 @@ def soak(path: Path | None = None, model: options.Model = "realtime", frames: in
         onnx.save(graph, file.name)
         with running(file.name, path, "640x480", topics) as rig:
             for tenth in range(1, 11):
-                while len(rig.ages) < frames * tenth // 10:
+                while rig.heard[BOXES] < frames * tenth // 10:
                     rig.send(1, 1, lockstep=True)
                 pages = int(Path(f"/proc/{rig.pid}/statm").read_text().split()[1])
                 megabytes = pages * os.sysconf("SC_PAGE_SIZE") / 1e6
                 print(
-                    f"{len(rig.ages)} frames, {rig.objects} objects: {megabytes:.1f} MB", flush=True
+                    f"{rig.heard[BOXES]} frames, {rig.objects} objects: {megabytes:.1f} MB",
+                    flush=True,
                 )
 
 

@@ -1,6 +1,5 @@
 """Headers, points, poses and transforms."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,6 +8,7 @@ import numpy as np
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
 from darcnn_ros.messages.store import TYPES, maker
+from darcnn_ros.scene.rotations import quaternion
 from darcnn_ros.scene.types import ANGLE_SIGMA, Box3D, poses
 
 LAST_STAMP = 2**31 * 10**9
@@ -36,25 +36,9 @@ def box_size(box: Box3D) -> Any:
     return Vector3(box.length, box.width, box.height)
 
 
-def _quaternion(matrix: Sequence[Sequence[float]]) -> Any:
-    """Of the rotation in a matrix's first rows and columns. SciPy's takes ten times as long."""
-    (xx, xy, xz, *_), (yx, yy, yz, *_), (zx, zy, zz, *_) = matrix[:3]
-    # Each row is the quaternion times four times one of its parts. The largest part is the surest.
-    rows = (
-        (1 + xx - yy - zz, xy + yx, xz + zx, zy - yz),
-        (xy + yx, 1 - xx + yy - zz, yz + zy, xz - zx),
-        (xz + zx, yz + zy, 1 - xx - yy + zz, yx - xy),
-        (zy - yz, xz - zx, yx - xy, 1 + xx + yy + zz),
-    )
-    sizes = [xx, yy, zz, xx + yy + zz]
-    x, y, z, w = rows[sizes.index(max(sizes))]
-    length = math.hypot(x, y, z, w)
-    return Quaternion(x / length, y / length, z / length, w / length)
-
-
 def _placement(matrix: Sequence[Sequence[float]]) -> tuple[Any, Any]:
     """A (4, 4)'s shift and turn. A point and a vector have the same fields."""
-    return Point(matrix[0][3], matrix[1][3], matrix[2][3]), _quaternion(matrix)
+    return Point(matrix[0][3], matrix[1][3], matrix[2][3]), Quaternion(*quaternion(matrix))
 
 
 def _placements(boxes: Sequence[Box3D], camera_to_frame: Array | None) -> list[tuple[Any, Any]]:

@@ -8,6 +8,8 @@ import numpy as np
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
+from darcnn_ros.errors import InputError
+
 _HEADER = "std_msgs/Header header"
 _RESULTS = "ObjectHypothesisWithPose[] results"
 _POSE = "geometry_msgs/PoseWithCovariance pose_with_covariance"
@@ -82,6 +84,14 @@ def maker(kind: str) -> Callable[..., Any]:
 
 def serialise(message: Any) -> bytes:
     return bytes(TYPES.serialize_cdr(message, message.__msgtype__))
+
+
+def deserialise(content: bytes, kind: str) -> Any:
+    """Its arrays are views of `content`."""
+    try:
+        return TYPES.deserialize_cdr(memoryview(content), kind)
+    except Exception as error:  # The decoder is generated code, which fails in many ways.
+        raise InputError(f"a damaged {kind} message") from error
 
 
 def as_record(topic: str, message: Any) -> Record:

@@ -8,6 +8,7 @@ from rclpy.qos import DurabilityPolicy, QoSProfile, ReliabilityPolicy
 from rclpy.subscription import Subscription
 
 from darcnn_ros.errors import InputError
+from darcnn_ros.messages.store import deserialise
 
 TELLS_NUMBERS = hasattr(Subscription, "CallbackType")  # Of each message; Humble's does not.
 
@@ -30,6 +31,8 @@ class Follower:
     No fixed choice works: a reliable subscriber never hears a best-effort camera, and with Fast
     DDS's defaults a best-effort one loses half of a reliable camera's images. `on_lost` is told how
     many messages were sent and never came.
+
+    Messages are taken as bytes and read in place: rclpy's own would copy each image twice more.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Follower:
         self._terms: _Terms | None = None
         self._subscription: Any = None
         self._publishers = 0
+        self._damage = ""  # Of the latest message.
         self._last_number: int | None = None
 
     def leave(self) -> None:
@@ -55,20 +59,31 @@ class Follower:
             self._node.destroy_subscription(self._subscription)
         self._subscription = self._terms = self._last_number = None
 
-    def _on_numbered(self, message: Any, about: Mapping[str, Any]) -> None:
+    def _on_bytes(self, content: bytes) -> None:
+        assert self._terms is not None
+        try:
+            message = deserialise(content, self._terms.kind)
+        except InputError as error:
+            self._damage = f"{self.topic}: {error}"
+            self._on_lost(1)
+        else:
+            self._damage = ""
+            self._callback(message)
+
+    def _on_numbered(self, content: bytes, about: Mapping[str, Any]) -> None:
         number, before = about.get("publication_sequence_number"), self._last_number
         self._last_number = number if self._publishers == 1 else None
         if number and before and number > before + 1:
             self._on_lost(number - before - 1)
-        self._callback(message)
+        self._on_bytes(content)
 
     def _subscribe(self, terms: _Terms) -> None:
         if terms != self._terms:
             self.leave()
-            callback = self._on_numbered if TELLS_NUMBERS else self._callback
+            callback = self._on_numbered if TELLS_NUMBERS else self._on_bytes
             kind = self._kinds[terms.kind]
             self._subscription = self._node.create_subscription(
-                kind, self.topic, callback, terms.qos
+                kind, self.topic, callback, terms.qos, raw=True
             )
             self._terms = terms
 
@@ -82,6 +97,8 @@ class Follower:
             reliable = all(qos.reliability == ReliabilityPolicy.RELIABLE for qos in profiles)
             latched = all(qos.durability == DurabilityPolicy.TRANSIENT_LOCAL for qos in profiles)
             self._subscribe(_Terms(offers[0].topic_type, reliable, latched))
+            if self._damage:
+                raise InputError(self._damage)
         elif publishers:
             wanted = " or ".join(self._kinds)
             raise InputError(f"{self.topic} is {publishers[0].topic_type}, not {wanted}")

@@ -5,14 +5,14 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
+from rclpy.clock import ClockType
 from rclpy.node import Node
 from rclpy.time import Time
-from scipy.spatial.transform import Rotation
 from std_msgs.msg import Header
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError, first_line
+from darcnn_ros.scene.rotations import transform_matrix, transform_numbers
 
 # Gives the (4, 4) from a header's frame to the named one at its stamp, or raises InputError.
 Lookup = Callable[[str, Header], Array]
@@ -42,7 +42,11 @@ def tf_lookup(node: Node) -> Lookup:
 
     def lookup(target: str, header: Header) -> Array:
         nonlocal latest
-        stamp = Time.from_msg(header.stamp)
+        stamp = Time(
+            seconds=header.stamp.sec,
+            nanoseconds=header.stamp.nanosec,
+            clock_type=ClockType.ROS_TIME,
+        )
         if stamp.nanoseconds < latest - 10**9:  # A bag has looped; TF would ignore it as too old.
             listener.buffer.clear()
         latest = stamp.nanoseconds
@@ -52,11 +56,6 @@ def tf_lookup(node: Node) -> Lookup:
             raise InputError(
                 f"no transform from '{header.frame_id}' to '{target}': {first_line(error)}"
             ) from error
-        turn = found.transform.rotation
-        shift = found.transform.translation
-        matrix = np.eye(4)
-        matrix[:3, :3] = Rotation.from_quat([turn.x, turn.y, turn.z, turn.w]).as_matrix()
-        matrix[:3, 3] = shift.x, shift.y, shift.z
-        return matrix
+        return transform_matrix(transform_numbers(found.transform))
 
     return lookup

@@ -121,8 +121,9 @@ class Bag:
 
     def decode(self, message: Message) -> Any:
         read = self._types.deserialize_ros1 if self._is_ros1 else self._types.deserialize_cdr
+        kind = TF_KINDS[0] if message.kind in TF_KINDS else message.kind
         try:
-            return read(message.content, TF_KINDS[0] if message.kind in TF_KINDS else message.kind)
+            return read(memoryview(message.content), kind)  # Or it would copy the bytes first.
         except Exception as error:  # The decoder is generated code, which fails in many ways.
             raise InputError(f"a damaged {message.kind} message") from error
 

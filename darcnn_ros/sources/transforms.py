@@ -6,12 +6,12 @@ from collections import defaultdict
 from typing import Any
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.messages import stamp_ns
 from darcnn_ros.errors import InputError
 from darcnn_ros.scene.mounting import FIXED_FRAMES
+from darcnn_ros.scene.rotations import transform_matrix, transform_numbers
 from darcnn_ros.sources.bag_reader import TF_KINDS, Bag, Follower
 
 SECOND = 10**9
@@ -21,29 +21,15 @@ LONGEST_GAP = SECOND  # That is interpolated across.
 LONGEST_CHAIN = 100  # Links. More is a loop.
 
 
-def _numbers(transform: Any) -> tuple[float, ...]:
-    shift, turn = transform.translation, transform.rotation
-    return shift.x, shift.y, shift.z, turn.x, turn.y, turn.z, turn.w
-
-
-def _matrix(numbers: Array) -> Array:
-    if not (np.isfinite(numbers).all() and numbers[3:].any()):
-        raise InputError("one of the transforms holds no rotation")
-    matrix = np.eye(4)
-    matrix[:3, :3] = Rotation.from_quat(numbers[3:]).as_matrix()
-    matrix[:3, 3] = numbers[:3]
-    return matrix
-
-
-def _at(history: list[tuple[int, tuple[float, ...]]], stamp: int) -> Array | None:
+def _at(history: list[tuple[int, tuple[float, ...]]], stamp: int) -> tuple[float, ...] | None:
     after = bisect.bisect_left(history, (stamp,))
     (early, first), (late, last) = history[max(after - 1, 0)], history[min(after, len(history) - 1)]
     if 0 < late - early <= LONGEST_GAP:
         one, other = np.array(first), np.array(last)
         other[3:] *= -1 if one[3:] @ other[3:] < 0 else 1  # The same turn, by the short way.
-        return one + (other - one) * ((stamp - early) / (late - early))
+        return tuple(one + (other - one) * ((stamp - early) / (late - early)))
     gap, nearest = min((abs(stamp - early), first), (abs(stamp - late), last))
-    return np.array(nearest) if gap <= BEYOND else None
+    return nearest if gap <= BEYOND else None
 
 
 class Transforms:
@@ -58,7 +44,7 @@ class Transforms:
         self._coming = Follower(bag, *(topic for topic in topics if topic.endswith("/tf")))
         for message in Follower(bag, *static).until(None):
             for link in message.transforms:
-                self._fixed[self._child(link)] = _numbers(link.transform)
+                self._fixed[self._child(link)] = transform_numbers(link.transform)
 
     def _child(self, link: Any) -> str:
         child = str(link.child_frame_id).lstrip("/")
@@ -70,7 +56,7 @@ class Transforms:
         for message in self._coming.until(recorded + SECOND):
             for link in message.transforms:
                 history = self._moving[self._child(link)]
-                bisect.insort(history, (stamp_ns(link), _numbers(link.transform)))
+                bisect.insort(history, (stamp_ns(link), transform_numbers(link.transform)))
                 if history[-1][0] - history[0][0] > 2 * KEPT:
                     del history[: bisect.bisect_left(history, (history[-1][0] - KEPT,))]
 
@@ -86,7 +72,7 @@ class Transforms:
             numbers = self._fixed.get(frame) or _at(self._moving[frame], stamp)
             if numbers is None:
                 raise InputError(f"no transform of '{frame}' at that time")
-            matrix = _matrix(np.asarray(numbers)) @ matrix
+            matrix = transform_matrix(numbers) @ matrix
         return matrix
 
     def lookup(self, target: str, source: str, stamp: int) -> Array:
