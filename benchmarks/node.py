@@ -33,6 +33,7 @@ from darcnn_ros.arrays import Array
 from darcnn_ros.cli import options
 from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.engine.model_file import METADATA_KEY, ModelFile
+from darcnn_ros.io.allocator import reuse_freed_memory
 from darcnn_ros.messages import sensors
 from darcnn_ros.messages.geometry import make_header
 from darcnn_ros.messages.store import serialise
@@ -246,4 +247,5 @@ def soak(path: Path | None = None, model: options.Model = "realtime", frames: in
 
 
 if __name__ == "__main__":
+    reuse_freed_memory()
     app()
