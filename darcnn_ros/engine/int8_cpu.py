@@ -100,11 +100,11 @@ def _quantise_first_layer(graph: onnx.GraphProto) -> None:
         *rounding.input[1:],
         "bias",
     ]
-    layout = {"strides": [STRIDE, 1], "pads": [above, left, below, right]}
+    pads = [above, left, below, right]
     nodes = [
         helper.make_node("Reshape", ["image", "grouped shape"], ["grouped"]),
         helper.make_node("Transpose", ["grouped"], ["grouped first"], perm=[0, 3, 1, 2]),
-        helper.make_node("QLinearConv", read, ["paired first"], **layout),
+        helper.make_node("QLinearConv", read, ["paired first"], strides=[STRIDE, 1], pads=pads),
         helper.make_node("Transpose", ["paired first"], ["paired"], perm=[0, 2, 3, 1]),
         helper.make_node("Reshape", ["paired", "plain shape"], ["plain"]),
         helper.make_node("Transpose", ["plain"], rounding.output, perm=[0, 3, 1, 2]),

@@ -27,7 +27,7 @@ def _rescaled(relief: Relief, scale: float) -> Relief:
     shared = math.copysign(max(0, abs(math.log(scale)) - GROUNDS_OWN_ERROR), scale - 1)
     assert relief.is_ground is not None
     scales = np.where(relief.is_ground, np.float32(scale), np.float32(math.exp(shared)))
-    return relief._changed(metres=relief.metres * scales)
+    return relief._replace(metres=relief.metres * scales)
 
 
 def _far_normal(relief: Relief, near: Plane) -> Array:

@@ -265,7 +265,7 @@ class _SteadyGround:
         self._unseen = 0 if seen else self._unseen + seconds
         plane = self._plane if self._unseen <= KEEP_GROUND else None
         if plane and moved is not None:  # So that braking's pitch is followed at once.
-            plane = plane._changed(normal=moved[:3, :3] @ plane.normal)
+            plane = plane._replace(normal=moved[:3, :3] @ plane.normal)
         if plane and seen:
             gain = 1 - math.exp(-seconds / GROUND_SECONDS)
             normal = plane.normal + gain * (seen.normal - plane.normal)

@@ -98,7 +98,7 @@ class BatchStream(IterableDataset[Batch]):
         if crop.labels and rng.random() < BLANK_SHARE:
             crop = blank(crop, rng)
         elif crop.labels and rng.random() < data.remounted_share and crop.has_dense_depth:
-            crop = remount(crop, rng.uniform(*data.lift))
+            crop = remount(crop, rng.uniform(data.lift[0], data.lift[1]))
         crop = disguise(crop, data.disguised_share, rng)
         if rng.random() < data.night_share and crop.has_dense_depth and is_daylight(example.image):
             crop = nightfall(crop, rng)
