@@ -33,6 +33,7 @@ from darcnn_ros.offline.bench import WARM_UP, sample_frame
 from darcnn_ros.perceiver import Perceiver
 from darcnn_ros.sources import Frame, SourceOptions
 
+PEERS = {"YOLO26n": "yolo26n.yaml", "YOLO26n-depth": "yolo26n-depth.yaml"}
 PAIR = "YOLO26n + YOLO26n-depth"
 
 
@@ -102,9 +103,9 @@ def main(
     files = [ModelFile(name) for name in model]
     view = View(frame.camera, files[0].input_limit)
     size = view.pinhole.size
-    peers = [peer_graph(name, *size) for name in ("yolo26n.yaml", "yolo26n-depth.yaml")]
+    peers = [peer_graph(definition, *size) for definition in PEERS.values()]
     graphs = [specialise(files[0], *size), *peers]
-    for name, graph in zip((model[0], "YOLO26n", "YOLO26n-depth"), graphs, strict=True):
+    for name, graph in zip((model[0], *PEERS), graphs, strict=True):
         kinds = Counter(node.op_type for node in onnx.load_model_from_string(graph).graph.node)
         print(f"{name:24} {kinds.total()} operators, {kinds['Conv']} of them convolutions")
     chosen = choose_backend(backend)

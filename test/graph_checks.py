@@ -37,7 +37,7 @@ def assert_deployable(model, width, height):
         ]
 
     assert set(types("Exp", "Log", "TopK", "Softmax", "Floor")) == {onnx.TensorProto.FLOAT}
-    if model.metadata.get("int8"):
+    if model.is_int8:
         weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in graph.initializer}
         zeros = [weights[node.input[2]] for node in graph.node if node.op_type.endswith("Linear")]
         assert len(zeros) > 100

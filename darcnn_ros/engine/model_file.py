@@ -100,6 +100,10 @@ class ModelFile:
     def needs_depth(self) -> bool:
         return "measured_depth" in self.inputs
 
+    @property
+    def is_int8(self) -> bool:
+        return bool(self.metadata.get("int8"))
+
     def check_depth_given(self, given: bool, name: str) -> None:
         if given and not self.needs_depth:
             raise InputError(f"{self.path}: not an RGB-D model, so it takes no {name}")

@@ -124,7 +124,7 @@ def _build(trt: Any, entry: CacheEntry, model: ModelFile, width: int, height: in
         try:
             plan = build_plan(trt, content)
             engine = LoadedPlan(trt, plan, model.inputs, model.outputs)
-            if fault := disagreement(expected, engine.run(*sample)):
+            if fault := disagreement(expected, engine.run(*sample), int8=model.is_int8):
                 raise EngineError(fault)
         except EngineError as error:
             cause = str(error)  # The error itself would keep the bad engine's memory alive.

@@ -89,7 +89,7 @@ def _add_idle_weights(graph: onnx.GraphProto, weights: Mapping[str, torch.Tensor
     )
 
 
-def _store_in_half(graph: onnx.GraphProto, weights: Collection[str]) -> None:
+def store_in_half(graph: onnx.GraphProto, weights: Collection[str]) -> None:
     """Each weight keeps its name in FP16, and a Cast hands it to its users."""
     casts = []
     renamed = {}
@@ -148,7 +148,7 @@ def export(
         _name_sides(graph)
     _mark_last_layers(graph)
     _add_idle_weights(graph, network.state_dict())
-    _store_in_half(graph, network.state_dict())
+    store_in_half(graph, network.state_dict())
     metadata = {
         "format": model_file.FORMAT,
         "flat_classes": recipe.flat_classes,

@@ -16,6 +16,7 @@ from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.engine.model_file import ModelFile, set_metadata
 from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.engine.specialise import fold
+from darcnn_training.export.onnx_file import store_in_half
 
 CLIPPED = 1e-5  # The share of a layer's values that may lie past its range.
 EQUALISED = 0.6  # At 1 the channels would be even, but the filters that read them most uneven.
@@ -225,5 +226,6 @@ def quantise(model: ModelFile, inputs: Sequence[tuple[Array, Array]]) -> bytes:
     _equalise(proto.graph, _ranges(proto, names, inputs))
     _match_joined(proto.graph, _ranges(proto, names, inputs))
     _insert(proto.graph, _ranges(proto, names, inputs))
+    store_in_half(proto.graph, {t.name for t in proto.graph.initializer if len(t.dims) == 2})
     set_metadata(proto, model.metadata | {"int8": True})
     return proto.SerializeToString()

@@ -99,7 +99,7 @@ def adapt(
         raise InputError(f"{out}: already exists; choose another --out or remove it")
     recordings = _open(paths, topics, lidar)
     start = Perceiver(model)
-    if set(start.model.outputs) != {"objects", "depth"} or start.model.metadata.get("int8"):
+    if set(start.model.outputs) != {"objects", "depth"} or start.model.is_int8:
         raise InputError(f"{start.model.path}: adapt needs a float model with boxes and depth")
     work = out.with_name(f"{out.name}.run")
     job = [f"darcnn adapt --model {start.model.digest} --lidar {lidar} --minutes {minutes:g}\n"]

@@ -69,7 +69,7 @@ def _load(part: nn.Module, stored: Mapping[str, Tensor]) -> list[str]:
 
 
 def _stored(model: ModelFile) -> dict[str, Tensor]:
-    if model.metadata.get("int8"):
+    if model.is_int8:
         raise InputError(f"{model.path}: an INT8 file is for deployment only; use its float one")
     return {name: torch.tensor(values) for name, values in model.weights().items()}
 
