@@ -10,19 +10,14 @@ from typing import Any
 import typer
 
 from darcnn_training.data import stream
-from darcnn_training.losses import detection
 from darcnn_training.recipes.load import load_recipe
-from darcnn_training.trainer import step
 from darcnn_training.trainer.step import Training
 from darcnn_training.trainer.train import train
 
 WARM_UP = 20
 STAGES = {
     "data": [(stream.BatchStream, "_crop"), (stream, "make_batch")],
-    "assignment and losses": [
-        (step, "depth_losses"),
-        *((detection, name) for name in ("sample_rois", "proposal_losses", "roi_losses")),
-    ],
+    "forward, with the losses": [(Training, "training_step")],
 }
 
 

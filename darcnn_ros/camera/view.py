@@ -37,11 +37,17 @@ def ray_input(view: Camera) -> Array:
     return np.array(np.broadcast_arrays(u - view.cx, v[:, None] - view.cy, view.fx), np.float32)
 
 
-def fit_pinhole(camera: Camera, input_limit: InputLimit) -> Camera:
-    """The view of `camera`, as sharp as `input_limit` allows."""
+@functools.lru_cache(8)
+def ray_extent(camera: Camera) -> tuple[Array, Array]:
+    """The least and most x / z and y / z in view. Past them a lens's curve folds back."""
     u, v = (np.linspace(-0.5, side - 0.5, 65) for side in camera.size)
     rays = camera.rays(np.stack(np.meshgrid(u, v), axis=-1))[..., :2]
-    low, high = np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
+    return np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
+
+
+def fit_pinhole(camera: Camera, input_limit: InputLimit) -> Camera:
+    """The view of `camera`, as sharp as `input_limit` allows."""
+    low, high = ray_extent(camera)
     if isinstance(input_limit, tuple):
         columns, rows = np.array(input_limit)[:, None] // SIDE_MULTIPLE
         # A small input is meant to be coarse, and keeps the rim of an ordinary lens.

@@ -26,7 +26,7 @@ from darcnn_ros.scene.mounting import Mounting, find_mounting, with_height
 INFO_WAIT = 0.1  # Seconds, for the CameraInfo of an image whose size has just changed.
 # Seconds for which the executor rests, leaving Python's lock to a frame on its way to the engine.
 HEAD_START = 0.0015
-WATCHED_ROWS = 16  # Of a picture, that tell whether it is frozen.
+WATCHED_ROWS = 32  # Of a picture, that tell whether it is frozen.
 
 
 class DecodedFrame(NamedTuple):

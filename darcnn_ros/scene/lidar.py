@@ -1,12 +1,11 @@
 """What a LiDAR's points say of a picture: its depth, and the distances of the objects in it."""
 
-import functools
-
 import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
+from darcnn_ros.camera.view import ray_extent
 from darcnn_ros.scene.labels import Labels
 from darcnn_ros.scene.types import yaw_matrices
 
@@ -21,19 +20,11 @@ LEAST_SHARE = 0.5  # Of its distance. Nearer points would make it a toy: they ar
 MOST_SCATTER = 0.15  # Between the quartiles of an object's points, as a share of its distance.
 
 
-@functools.lru_cache(8)
-def _extent(camera: Camera) -> tuple[Array, Array]:
-    """The least and most x / z and y / z in view. Past them a lens's curve folds back."""
-    u, v = (np.linspace(-0.5, side - 0.5, 33) for side in camera.size)
-    rays = camera.rays(np.stack(np.meshgrid(u, v), axis=-1))[..., :2]
-    return np.nanmin(rays, axis=(0, 1)), np.nanmax(rays, axis=(0, 1))
-
-
 def project_points(points: Array, to_camera: Array, camera: Camera) -> Array:
     """(H, W) float32 metres of those of (N, 3) points that the camera can see; 0 elsewhere."""
     points = points @ to_camera[:3, :3].T + to_camera[:3, 3]
     points = points[(points[:, 2] > NEAREST) & (points[:, 2] < FARTHEST)]
-    low, high = _extent(camera)
+    low, high = ray_extent(camera)
     slopes = points[:, :2] / points[:, 2:]
     points = points[((slopes > low) & (slopes < high)).all(axis=1)]
     points = points[np.argsort(-points[:, 2])]

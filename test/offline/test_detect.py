@@ -7,12 +7,14 @@ import cv2
 import numpy as np
 import pytest
 
+from darcnn_ros import Camera
 from darcnn_ros.datasets.kitti.labels import read_labels
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.io.images import read_depth, read_image, write_image
 from darcnn_ros.scene.mounting import Mounting
 from darcnn_ros.sources import open_source
 from darcnn_ros.synthetic.drive import CAMERA, HEIGHT, OFFSET
+from darcnn_ros.synthetic.render import sample_image
 from samples import SAVED_AS, camera_yaml, empty_scene, kitti_calibration, save
 
 
@@ -50,6 +52,20 @@ def test_a_drive_from_end_to_end(darcnn, drive, truth, picture, perceiver, tmp_p
     np.testing.assert_allclose(
         read_depth(tmp_path / "depth/0000000000.png"), storable, atol=1 / 256
     )
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (2561, 1443)])
+def test_a_large_image_s_depth_file_is_the_perceiver_s_depth(darcnn, perceiver, tmp_path, size):
+    camera = Camera.from_fov(*size, 70)
+    image = cv2.resize(sample_image(Camera.from_fov(640, 360, 70)), size)
+    write_image(tmp_path / "large.bmp", image)
+    assert (
+        darcnn("detect", tmp_path / "large.bmp", "--fov", 70, "--out", tmp_path / "out").code == 0
+    )
+    depth = perceiver.perceive(image, camera).depth
+    storable = np.where(depth < 255.998, depth, 0)
+    np.testing.assert_allclose(read_depth(tmp_path / "out/depth/large.png"), storable, atol=1 / 256)
+    assert len(read_image(tmp_path / "out/overlay/large.jpg")) == 1080
 
 
 def test_metres_are_never_guessed(darcnn, picture, tmp_path):

@@ -7,6 +7,7 @@ import messages_for_tests as messages
 import numpy as np
 import pytest
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray, Detection3DArray
 
@@ -55,6 +56,16 @@ def test_bad_frames_are_named_and_give_no_output(ros, camera):
     ros.wait(lambda: bad_stamps & set(stamps(ros, FLAT)), send_nan)
     camera.until_heard(SOLID)
     assert len(bad_stamps & set(stamps(ros))) == 0
+
+
+def test_a_message_that_is_cut_short_is_named_and_the_next_is_used(ros, camera):
+    ros.start_detector("-p", "backend:=cpu", "-p", "max_age:=0", "-p", "timeout:=0.5")
+    ros.listen(TOPICS)
+    camera.until_heard(SOLID)
+    cut = serialize_message(messages.image(camera.picture, camera.next_header()))[:1000]
+    named = ros.says("/image: a damaged sensor_msgs/msg/Image message", DiagnosticStatus.ERROR)
+    ros.wait(named, lambda: camera.images.publish(cut))
+    assert camera.until_heard(SOLID).detections
 
 
 def test_a_camera_that_changes_jumps_back_freezes_dies_and_returns(ros, camera, perceiver):

@@ -25,6 +25,7 @@ from darcnn_training.data.batch import make_batch
 from darcnn_training.data.depth_maps import shrink_depth
 from darcnn_training.data.example import Example
 from darcnn_training.data.folders import read_frames
+from darcnn_training.data.holding import hold_in_memory
 from darcnn_training.data.object_depth import paint_objects
 from darcnn_training.data.pools import sighting_odds
 from darcnn_training.data.stream import BatchStream, rendered_example
@@ -172,6 +173,18 @@ def test_kitti_as_downloaded_with_derived_labels(kitti, truth, tmp_path):
     assert first.depth[120, 207] == pytest.approx(exact[361, 621], rel=0.02)
     with pytest.raises(InputError, match="right after the folder"):
         read_frames([tmp_path, kitti])
+
+
+def test_frames_that_are_held_in_memory_load_as_from_disk(kitti, tmp_path):
+    copy = shutil.copytree(kitti, tmp_path / "kitti")
+    frames = read_frames([copy])
+    expected = frames[0].load()
+    hold_in_memory(frames)
+    shutil.rmtree(copy)
+    held = frames[0].load()
+    assert held.camera == expected.camera
+    assert held.labels.boxes.tolist() == expected.labels.boxes.tolist() != []
+    assert np.array_equal(held.image, expected.image)
 
 
 def test_splits_are_kept_and_a_shared_drive_is_reported(kitti, tmp_path, caplog):
