@@ -35,6 +35,10 @@ def run(*arguments: object) -> tuple[str, float, float]:
     return done.stderr, time.perf_counter() - began, int(done.stdout.split()[-1]) * 1024 / 1e6
 
 
+def perceiver_rate(perceiver: Perceiver, frame: Frame) -> float:
+    return float(1000 / time_stages(perceiver, frame, 15)[0]["total"].mean())
+
+
 def write_inputs(folder: Path, image: Array, camera: Camera, count: int) -> None:
     """A calibration, and the picture drifting sideways as JPEGs, a video and a bag."""
     camera = camera.cropped(0, 0, camera.width, camera.height // 2 * 2)  # As video needs it.
@@ -70,11 +74,12 @@ def main(
         camera = CAMERAS[name]
         image = picture(path, camera)
         perceiver = Perceiver(model, threads=threads)
-        stages, scene = time_stages(perceiver, Frame(name, 0, image, camera), 50)
+        frame = Frame(name, 0, image, camera)
+        stages, scene = time_stages(perceiver, frame, 30)
         host = np.median(stages["total"] - stages["engine"])
-        rate = 1000 / stages["total"].mean()
         print(
-            f"{name}, {len(scene.detections)} objects: Perceiver {rate:.1f} Hz, host {host:.1f} ms"
+            f"{name}, {len(scene.detections)} objects: "
+            f"Perceiver {perceiver_rate(perceiver, frame):.1f} Hz, host {host:.1f} ms"
         )
         with tempfile.TemporaryDirectory() as scratch:
             folder = Path(scratch)
@@ -84,9 +89,11 @@ def main(
             _, seconds, _ = run("detect", folder / "folder/000000.jpg", *shared, folder / "one")
             print(f"  detect, one image: {seconds:.2f} s from start to exit")
             for kind in ("folder", "video.mp4", "bag"):
+                before = perceiver_rate(perceiver, frame)  # On both sides: machines' speeds drift.
                 log, _, megabytes = run("detect", folder / kind, *shared, folder / f"{kind}-out")
                 reached = float(re.findall(r"([\d.]+) a second", log)[0])
-                print(f"  {kind:9}: {reached:.1f} Hz, {reached / rate:.0%}, {megabytes:.0f} MB")
+                share = 2 * reached / (before + perceiver_rate(perceiver, frame))
+                print(f"  {kind:9}: {reached:.1f} Hz, {share:.0%}, {megabytes:.0f} MB")
 
 
 if __name__ == "__main__":
