@@ -28,7 +28,7 @@ data:
         rider: ignored
         bike: background
     cityscapes:
-      share: 0.16
+      share: 0.17
       camera_height: 1.22
       classes:
         car: Car or Van
@@ -39,7 +39,7 @@ data:
         train: ignored
         bicycle: background
     lyft:
-      share: 0.04
+      share: 0.03
   usual_sizes:
     Car: [4.2, 1.75, 1.55]
     Van: [5.1, 1.9, 2.2]
@@ -57,8 +57,6 @@ data:
   disguised_share: 0.2
   night_share: 0.1
   panel_share: 0.12
-  remounted_share: 0.3
-  lift: [-0.3, 0.7]           # Most frames are from low cameras.
   crop: [576, 288]
   rendered_share: 0.015
 
