@@ -3,7 +3,7 @@
 /**:
   ros__parameters:
     autostart: true       # false leaves the node unconfigured, for a lifecycle manager.
-    model: realtime       # A shipped model's name, or a file from `darcnn export`.
+    model: realtime       # Or realtime-int8, or a file from `darcnn export`.
     backend: auto         # tensorrt, cpu, or auto: tensorrt if it can run, else cpu with a warning.
     gpu: 0                # Which CUDA device TensorRT runs on.
     threads: 0            # For the CPU back end. 0 takes up to four.
