@@ -32,7 +32,7 @@ class Follower:
     DDS's defaults a best-effort one loses half of a reliable camera's images. `on_lost` is told how
     many messages were sent and never came.
 
-    Messages are taken as bytes and read in place: rclpy's own would copy each image twice more.
+    Messages are taken as bytes and read in place: rclpy's own objects would copy each image again.
     """
 
     def __init__(
