@@ -1,11 +1,10 @@
 """The depth that an RGB-D model is given: float metres, aligned with the image."""
 
-import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.images import same_proportions
+from darcnn_ros.io.images import enlarged, same_proportions
 
 
 def check_depth(depth: Array, image: Array) -> None:
@@ -25,6 +24,4 @@ def check_depth(depth: Array, image: Array) -> None:
 def at_image_size(depth: Array, image: Array) -> Array:
     """A float32 copy. What is no distance, such as 0, turns to NaN; +Inf stays."""
     metres = np.where(depth > 0, depth, np.nan).astype(np.float32, order="C", copy=False)
-    if metres.shape == image.shape[:2]:
-        return metres
-    return cv2.resize(metres, image.shape[1::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+    return enlarged(metres, image.shape[1::-1])
