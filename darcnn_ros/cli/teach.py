@@ -24,6 +24,9 @@ def run(
     frames: Annotated[
         int | None, Option(min=1, help="The most that the teacher labels. Default: all.")
     ] = None,
+    large: Annotated[
+        bool, Option("--large", help="A larger teacher that sees more pixels. It wants a GPU.")
+    ] = False,
 ) -> None:
     """Make model-labelled depth, sky, ground and own vehicle, for frames that have none."""
     from darcnn_ros.errors import InputError
@@ -36,7 +39,7 @@ def run(
         from darcnn_training.data.tuning import tuning_frames
         from darcnn_training.labelling.bags import unpack_bags
         from darcnn_training.labelling.teach import teach
-        from darcnn_training.labelling.teacher import Teacher
+        from darcnn_training.labelling.teacher import LARGE, SMALL, Teacher
         from darcnn_training.recipes.load import load_recipe
         from darcnn_training.trainer.job import DERIVED
 
@@ -46,6 +49,7 @@ def run(
     settings = load_recipe(recipe)
     words = [str(source.argument) for source in inputs]
     words += [f"--fit {source.argument}" for source in fitted]
+    words += ["--large"] * large
     job = f"darcnn teach {' '.join(words)} --views {views} --epochs {epochs}\n"
     if any(is_bag(source.path) for source in inputs + fitted):  # They are unpacked in there.
         claim_folder(out, job)
@@ -54,8 +58,9 @@ def run(
     kept_out = {frame.files.image for frame in tuning_frames(to_label + known, settings.data)}
     known = [frame for frame in known if frame.files.image not in kept_out]
     claim_folder(out, job)
+    teacher = Teacher(LARGE if large else SMALL)
     skipped = teach(
-        Teacher(), known, to_label, settings, out, views=views, epochs=epochs, most=frames
+        teacher, known, to_label, settings, out, views=views, epochs=epochs, most=frames
     )
     print(f"Model-labelled depth and surfaces in {out}{skipped}")
     if skipped.count:

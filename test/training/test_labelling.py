@@ -21,7 +21,7 @@ from darcnn_training.data.stream import rendered_example
 from darcnn_training.labelling.outline_depth import outline_depth
 from darcnn_training.labelling.sky import sky_seeds
 from darcnn_training.labelling.teach import teach
-from darcnn_training.labelling.teacher import Teacher
+from darcnn_training.labelling.teacher import SMALL, Teacher
 from darcnn_training.recipes.load import load_recipe
 
 RECIPE = load_recipe("realtime")
@@ -112,7 +112,7 @@ def test_the_teacher_labels_a_frame_that_it_was_not_fitted_on(kitti, truth, tmp_
     *known, _, unseen = suited_frames([kitti], RECIPE)
     unseen.files = replace(unseen.files, lidar=None)
     torch.manual_seed(0)
-    teacher = Teacher("vit_tiny_patch16_224", pretrained=False)
+    teacher = Teacher(SMALL._replace(encoder="vit_tiny_patch16_224"), pretrained=False)
     teach(teacher, known, [unseen], RECIPE, tmp_path, views=8, epochs=60)
     assert [path.name for path in (tmp_path / "sky").iterdir()] == ["0000000003.png"]
     exact = read_depth(truth / "depth_2/0000000003.png")

@@ -30,7 +30,7 @@ from darcnn_training.recipes.schema import Recipe, SourceRecipe
 DEPTH_SHRINK = 3  # Labels are kept at a third of the image's size, unless a network is finer.
 
 
-class _Known(NamedTuple):
+class Known(NamedTuple):
     """What an `Example` has beside its image, in that order."""
 
     camera: Camera
@@ -72,7 +72,7 @@ class TrainingFrame:
         self.derived_sky: Path | None = None  # Only model-labelled depth comes with one.
         self.derived_surfaces: Path | None = None
         self._image: Array | None = None
-        self._known: _Known | None = None
+        self._known: Known | None = None
         self.use = SourceRecipe()
         self.usual_sizes: dict[str, list[float]] = {}  # Of the classes that get estimated 3D boxes.
         self.unlabelled: frozenset[str] = frozenset()
@@ -121,9 +121,13 @@ class TrainingFrame:
             known = self._describe(width, height)
         return Example(image, *known, self.unlabelled)
 
-    def hold_labels(self) -> int:
-        """Keep all but the image in memory. Returns the bytes that this takes."""
-        self._known = known = self._describe(*image_size(self.files.image))
+    def known(self) -> Known:
+        """All but the image, which is not decoded for this."""
+        return self._describe(*image_size(self.files.image))
+
+    def hold_labels(self, known: Known) -> int:
+        """Keep that in memory. Returns the bytes that this takes."""
+        self._known = known
         return sum(values.nbytes for values in (known.depth, known.surfaces) if values is not None)
 
     def hold_image(self) -> int:
@@ -131,7 +135,7 @@ class TrainingFrame:
         self._image = read_image(self.files.image)
         return self._image.nbytes
 
-    def _describe(self, width: int, height: int) -> _Known:
+    def _describe(self, width: int, height: int) -> Known:
         # Label Studio states a turned photo's size as it is stored, and draws on it upright.
         if self.files.labelled_size not in (None, (width, height), (height, width)):
             stated = "x".join(map(str, self.files.labelled_size or ()))
@@ -139,7 +143,7 @@ class TrainingFrame:
         camera = (self.calibration.camera if self.calibration else uncalibrated)(width, height)
         labels, _ = self.on_road(camera)
         depth, surfaces = self._maps(camera, labels) if self.has_depth else (None, None)
-        return _Known(camera, labels, depth, surfaces)
+        return Known(camera, labels, depth, surfaces)
 
     def _maps(self, camera: Camera, labels: Labels | None) -> tuple[Array, Array]:
         """Measured depth, over that of objects' boxes, over derived labels."""

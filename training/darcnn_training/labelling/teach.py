@@ -1,5 +1,6 @@
 """`darcnn teach`: writes `depth/`, `sky/` and `surfaces/` for frames that lack them."""
 
+import os
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,16 +23,19 @@ from darcnn_training.data.depth_maps import resized
 from darcnn_training.data.example import RAISED, Example
 from darcnn_training.data.folders import add_derived
 from darcnn_training.data.frames import DEPTH_SHRINK, TrainingFrame
+from darcnn_training.data.holding import hold_in_memory
+from darcnn_training.data.loading import loader
 from darcnn_training.data.pools import share_out
 from darcnn_training.data.stream import BatchStream
 from darcnn_training.labelling.outline_depth import outline_depth
 from darcnn_training.labelling.sky import add_plain_sky
-from darcnn_training.labelling.teacher import VIEW_SIZE, Teacher
+from darcnn_training.labelling.teacher import Teacher
 from darcnn_training.network.hardware import best_device
 from darcnn_training.recipes.schema import DEPTH, Recipe
 
 HEAD = "teacher.safetensors"
-VIEWS_OF_A_FRAME = 4  # At most.
+VIEWS_OF_A_FRAME = 4  # At most, of those that are shown more than once.
+ZOOM = (0.4, 0.72)  # Of views that are 504 pixels wide.
 OUTLINED_WEIGHT = 0.4  # Times the share of a source whose depth is not measured.
 MOST_RESCALING = 1.4
 Maps = tuple[Array, Array]  # Depth and surfaces.
@@ -110,10 +114,11 @@ def _fit(
     teacher: Teacher, known: Sequence[TrainingFrame], recipe: Recipe, views: int, epochs: int
 ) -> None:
     """On crops with other lenses, tilts and light, or it learns where things usually are."""
+    size = teacher.size
     data = replace(
         recipe.data,
-        crop=list(VIEW_SIZE),
-        zoom=[0.4, 0.72],
+        crop=list(size.view),
+        zoom=[zoom * size.view[0] / 504 for zoom in ZOOM],
         augment=True,
         pasted_share=0,
         rendered_share=0,
@@ -124,11 +129,17 @@ def _fit(
     frames = [frame if frame.derived_sky else _SkyMarked(frame) for frame in known]
     for frame in filter(_has_outlines, frames):
         frame.use = replace(frame.use, share=OUTLINED_WEIGHT * frame.use.share)
-    one_crop = replace(recipe, data=data, train=replace(recipe.train, batch=1))
-    stream = BatchStream(frames, one_crop, [recipe.train.seed])
+    batched = replace(recipe, data=data, train=replace(recipe.train, batch=size.batch))
+    stream = BatchStream(frames, batched, [recipe.train.seed])
     stream.tasks = [DEPTH]
-    count = min(views, VIEWS_OF_A_FRAME * len(known))
-    teacher.fit(islice(stream, count), count, epochs)
+    if epochs > 1:
+        views = min(views, VIEWS_OF_A_FRAME * len(known))
+    on_gpu = teacher.device.type == "cuda"
+    workers = (os.cpu_count() or 1) - 1 if on_gpu else 0
+    if views > len(frames):
+        hold_in_memory(frames, workers=workers)
+    count = ceil(views / size.batch)
+    teacher.fit(islice(loader(stream, workers, pin_memory=on_gpu), count), count, epochs)
 
 
 def _fit_once(

@@ -1,7 +1,7 @@
 """The teacher: a frozen DINOv2 and a small head, which give depth and surfaces for any camera."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import cv2
@@ -32,14 +32,21 @@ from darcnn_training.network.layers import (
 )
 from darcnn_training.recipes.schema import SURFACES
 
-ENCODER = "vit_small_patch14_dinov2.lvd142m"
 LAYERS = (4, 8, 11)
 PATCH = 14  # Pixels a side.
-PATCHES = 648  # That a picture is cut into.
-VIEW_SIZE = (504, 252)  # Of the crops that it is fitted on.
 STRIDE = 4  # Of its output.
-BATCH = 4
 SURE = 0.65  # The probability from which a surface is written down.
+
+
+class Size(NamedTuple):
+    encoder: str
+    view: tuple[int, int]  # Of the crops that it is fitted on. It labels at as many pixels.
+    width: int  # Times the head's channels.
+    batch: int
+
+
+SMALL = Size("vit_small_patch14_dinov2.lvd142m", (504, 252), width=1, batch=4)
+LARGE = Size("vit_base_patch14_dinov2.lvd142m", (784, 392), width=2, batch=16)
 
 
 class Encoded(NamedTuple):
@@ -49,25 +56,27 @@ class Encoded(NamedTuple):
 
 
 class Teacher(nn.Module):
-    def __init__(self, encoder: str = ENCODER, *, pretrained: bool = True) -> None:
+    def __init__(self, size: Size = SMALL, *, pretrained: bool = True) -> None:
         super().__init__()
+        self.size = size
         self.encoder = timm_features(
-            encoder,
+            size.encoder,
             pretrained=pretrained,
             out_indices=LAYERS,
-            img_size=VIEW_SIZE[::-1],
+            img_size=size.view[::-1],
             dynamic_img_size=True,
             dynamic_img_pad=True,
         ).requires_grad_(False)
         for layer in self.encoder.modules():
             if isinstance(layer, Attention):  # On a CPU the fused kernel takes over twice as long.
                 layer.fused_attn = best_device().type == "cuda"  # type: ignore[misc]
-        width = sum(self.encoder.feature_info.channels())
-        self.reduce = nn.Sequential(nn.Dropout2d(0.1), conv_block(width, 123, 1))
-        self.coarse = nn.Sequential(conv_block(123 + RAY_FEATURES, 96), conv_block(96, 64))
-        self.middle = conv_block(64, 29)
-        last = Float32(nn.Conv2d(16, 1 + len(SURFACES), 3, padding=1), depth_bias(SURFACES))
-        self.fine = nn.Sequential(conv_block(29 + 3, 16), last)
+        encoded = sum(self.encoder.feature_info.channels())
+        first, second, third, fourth, fifth = (size.width * n for n in (128, 96, 64, 32, 16))
+        self.reduce = nn.Sequential(nn.Dropout2d(0.1), conv_block(encoded, first - RAY_FEATURES, 1))
+        self.coarse = nn.Sequential(conv_block(first, second), conv_block(second, third))
+        self.middle = conv_block(third, fourth - 3)  # The picture's three channels join these.
+        last = Float32(nn.Conv2d(fifth, 1 + len(SURFACES), 3, padding=1), depth_bias(SURFACES))
+        self.fine = nn.Sequential(conv_block(fourth, fifth), last)
 
     @property
     def device(self) -> torch.device:
@@ -92,21 +101,31 @@ class Teacher(nn.Module):
             out: Tensor = self.fine(torch.cat([resize_to(x, picture), picture], dim=1))
         return out
 
-    def fit(self, views: Iterable[Batch], count: int, epochs: int) -> None:
-        """On `count` batches of one crop each, which are encoded once."""
-        cached = [
-            (*self.encode(view.images, view.rays), *view._replace(images=view.images[:, :0]))
-            for view in track(views, "Encoding", count)
-        ]
+    def _lessons(self, batches: Iterable[Batch], epochs: int) -> Iterator[tuple[Encoded, Batch]]:
+        """The batches as they are encoded; then their crops, drawn anew, for the other epochs."""
+        crops: list[tuple[Tensor, ...]] = []
+        for batch in batches:
+            batch = Batch(*(part.to(self.device, non_blocking=True) for part in batch))
+            encoded = self.encode(batch.images, batch.rays)
+            yield encoded, batch
+            if epochs > 1:
+                no_images = torch.zeros(len(batch.images), 0)
+                crops += zip(*encoded, *batch._replace(images=no_images), strict=True)
+        for _ in range((epochs - 1) * len(crops) // self.size.batch):
+            chosen = [crops[i] for i in torch.randint(len(crops), (self.size.batch,)).tolist()]
+            parts = [torch.stack(part) for part in zip(*chosen, strict=True)]
+            yield Encoded(*parts[:3]), Batch(*parts[3:])
+
+    def fit(self, batches: Iterable[Batch], count: int, epochs: int) -> None:
+        """On `count` batches. With several epochs, all their features are held in memory."""
         weights = [weight for weight in self.parameters() if weight.requires_grad]
         optimiser = torch.optim.AdamW(weights, weight_decay=0.05)
-        steps = max(20, epochs * count // BATCH)
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, steps, pct_start=0.1)
-        for _ in track(range(steps), "Fitting"):
-            chosen = [cached[i] for i in torch.randint(len(cached), (BATCH,)).tolist()]
-            parts = [torch.cat(part).to(self.device) for part in zip(*chosen, strict=True)]
-            out = self(*parts[:3])
-            batch = Batch(*parts[3:])
+        steps = epochs * count
+        schedule = torch.optim.lr_scheduler.OneCycleLR(
+            optimiser, 4e-3, max(20, steps), pct_start=0.1
+        )
+        for encoded, batch in track(self._lessons(batches, epochs), "Fitting", steps):
+            out = self(*encoded)
             optimiser.zero_grad()
             total(depth_losses(out[:, :1], out[:, 1:], batch, "obstacles")).backward()  # type: ignore[no-untyped-call]
             optimiser.step()
@@ -118,7 +137,8 @@ class Teacher(nn.Module):
         """Coarse maps of metres (0 unknown, +Inf sky) and of surfaces."""
         # Sides of two patches' multiples are multiples of the output's stride too.
         spans = np.array([camera.width / camera.fx, camera.height / camera.fy])
-        sides = (spans * math.sqrt(PATCHES / spans.prod()) / 2).round().clip(min=1) * 2 * PATCH
+        patches = math.prod(self.size.view) / PATCH**2
+        sides = (spans * math.sqrt(patches / spans.prod()) / 2).round().clip(min=1) * 2 * PATCH
         view = camera.resized(*sides.astype(int).tolist())
         small = cv2.resize(image, view.size, interpolation=cv2.INTER_AREA)
         inputs = (torch.from_numpy(part)[None] for part in (small, ray_input(view)))

@@ -33,7 +33,8 @@ class MovingAverage(Callback):
         # Early on it spans less, or it would hold on to the starting weights.
         span = min(training.recipe.train.average, training.progress / 3)
         share = min(1, passed / span) if span else 1
-        for name, value in training.network.state_dict().items():
-            if value.is_floating_point():
-                mean = self.weights.get(name, value).to(value.device)
-                self.weights[name] = torch.lerp(mean, value, share)
+        state = training.network.state_dict()
+        latest = {name: value for name, value in state.items() if value.is_floating_point()}
+        means = [self.weights.get(name, value).to(value.device) for name, value in latest.items()]
+        means = torch._foreach_lerp(means, list(latest.values()), share)  # type: ignore[assignment]
+        self.weights = dict(zip(latest, means, strict=True))

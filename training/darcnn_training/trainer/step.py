@@ -1,7 +1,6 @@
 """One training step, and its optimiser."""
 
 import functools
-import signal
 from collections.abc import Sequence
 from dataclasses import asdict
 from time import monotonic
@@ -15,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from darcnn_training.data.batch import Batch
 from darcnn_training.data.frames import TrainingFrame
+from darcnn_training.data.loading import loader
 from darcnn_training.data.stream import BatchStream
 from darcnn_training.losses import detection
 from darcnn_training.losses.depth import depth_losses
@@ -31,11 +31,6 @@ from darcnn_training.weights.history import History
 MEETING_STEPS = 10
 SGD_LAST_RATE = 0.05  # The last layers give logarithms, in which a full step overshoots.
 END_EPOCH = -1  # Lightning's word for it.
-
-
-def _ignore_ctrl_c(worker: int) -> None:
-    """Loader processes must outlive the steps that a run takes until it has saved."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
 class Training(LightningModule):
@@ -84,13 +79,7 @@ class Training(LightningModule):
         stream = self._stream = self._stream or BatchStream(self.frames, self.recipe, seed)
         stream.seed = seed
         stream.tasks = self._stage.tasks
-        return DataLoader(
-            stream,
-            batch_size=None,
-            num_workers=self.recipe.data.workers,
-            pin_memory=self.device.type == "cuda",
-            worker_init_fn=_ignore_ctrl_c,
-        )
+        return loader(stream, self.recipe.data.workers, pin_memory=self.device.type == "cuda")
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         train = self.recipe.train

@@ -182,7 +182,7 @@ def train(
     if first:
         _list_tuning_frames(run, tuning)
         write_predicted(to_predict, recipe.data.depth_from)
-    hold_in_memory(frames, processes=devices)
+    hold_in_memory(frames, devices, recipe.data.workers)
     with bar:
         trainer.fit(training, ckpt_path=checkpoint if resuming else None)
     if training.progress < 1:

@@ -19,11 +19,17 @@ SKY_COLOURS = np.array([(250, 250, 250), (235, 190, 140), (200, 140, 70), (170, 
 
 
 def _cover(crop: Example, covered: Array, paint: Array, metres: float, surface: int) -> Example:
-    """`paint` goes over the (H, W) bool `covered`. Objects that it half hides are then ignored."""
+    """`paint` goes over the (H, W) bool `covered`, and has the size of the box around that.
+
+    Objects that it half hides are then ignored.
+    """
     stride = crop.depth_stride
     labels = crop.labels
     image, depth, surfaces = (values.copy() for values in (crop.image, *crop.maps))
-    np.copyto(image, paint.clip(0, 255).astype(np.uint8), where=covered[..., None])
+    mask = covered.view(np.uint8)
+    left, top, width, height = cv2.boundingRect(mask)
+    around = np.s_[top : top + height, left : left + width]
+    image[around] = cv2.copyTo(paint.clip(0, 255).astype(np.uint8), mask[around], image[around])
     cells = covered[stride // 2 :: stride, stride // 2 :: stride]
     depth[cells] = metres
     surfaces[cells] = surface
@@ -43,43 +49,49 @@ def _mottle(size: tuple[int, int], columns: int, rows: int, rng: Generator) -> A
 def paint_bonnet(crop: Example, rng: Generator) -> Example:
     """A bonnet or a dashboard along the bottom, if the crop looks down far enough to meet one."""
     camera = crop.camera
-    size = crop.camera.size
     top = max(camera.cy + 0.13 * camera.fy, camera.height * rng.uniform(0.6, 0.95))
     across = (np.arange(camera.width) - camera.cx) / camera.fx - rng.normal(0, 0.15)
     edge = top + camera.fy * (rng.uniform(-0.02, 0.2) * across**2 + rng.normal(0, 0.015) * across)
     inside = np.arange(camera.height)[:, None] - edge  # Rows under the edge.
-    if inside.max() <= 0:
+    covered = inside > 0
+    if not covered.any():
         return crop
+    left, first_row, width, height = cv2.boundingRect(covered.view(np.uint8))
+    columns = np.arange(left, left + width)
+    across, edge, inside = across[columns], edge[columns], inside[first_row:, columns]
 
     # Bands that follow the edge: the bonnet's rim, wipers, the windscreen's foot, the dashboard.
     light = float(np.clip(crop.image[::8, ::8].mean() / 90, 0.3, 1.2))
     bands = rng.random((12, 1)) ** 2.5 * rng.choice([70, 140, 255]) * light
     bands = bands * rng.uniform(0.85, 1.15, (12, 3)) * rng.uniform(0.8, 1.2, 3)
     ends = np.cumsum(rng.exponential(camera.fy * rng.uniform(0.01, 0.08), 11))
-    paint = bands.astype(np.float32)[np.searchsorted(ends, inside)]
-    paint *= 1 + rng.uniform(0, 1) * (_mottle(size, int(rng.integers(3, 12)), 24, rng) - 0.5)
+    band = np.searchsorted(ends, inside)
+    paint = bands.astype(np.float32).take(band, axis=0)
+    mottle = _mottle(camera.size, int(rng.integers(3, 12)), 24, rng)[:height, :width]
+    paint *= 1 + rng.uniform(0, 1) * (mottle - 0.5)
     if rng.random() < 0.3:  # Air vents.
         slots = np.sin(across * rng.uniform(100, 400)) > 0
-        paint[(np.searchsorted(ends, inside) == rng.integers(1, 4)) & slots] *= 0.3
+        paint[(band == rng.integers(1, 4)) & slots] *= 0.3
     if rng.random() < 0.7:  # The paintwork mirrors the scene above it, squeezed.
         rows = (edge - inside * rng.uniform(1, 6) - rng.uniform(0, 0.2) * camera.fy).astype(int)
-        mirrored = crop.image[rows.clip(0, camera.height - 1), np.arange(camera.width)]
+        mirrored = crop.image[rows.clip(0, camera.height - 1), columns]
         glossy = (inside < ends[rng.integers(len(ends))])[..., None]
         paint += mirrored * glossy * np.float32(rng.uniform(0.1, 0.7))
     paint = cv2.GaussianBlur(paint, (0, 0), rng.uniform(0.5, 2))
-    return _cover(crop, inside > 0, paint, BONNET_METRES, OWN_VEHICLE)
+    return _cover(crop, covered, paint, BONNET_METRES, OWN_VEHICLE)
 
 
-def _panel_paint(crop: Example, rng: Generator) -> Array:
+def _panel_paint(crop: Example, size: tuple[int, int], rng: Generator) -> Array:
     """Mostly plain, and often of the sky's colours: such a wall is what passes for sky."""
-    size = crop.camera.size
     colour = SKY_COLOURS[rng.integers(len(SKY_COLOURS))] * rng.uniform(0.85, 1.05)
     if rng.random() < 0.45:
         colour = rng.uniform(10, 220) * rng.uniform(0.6, 1.3, 3)
     light = min(1.0, crop.image[::8, ::8].mean() / 60)
     grain = rng.choice([0, 0.06, 0.8], p=[0.3, 0.4, 0.3]) * rng.random()
     columns, rows = rng.integers(2, 80, 2).tolist()
-    shading = 1 + grain * (_mottle(size, columns, rows, rng) - 0.5)
+    shading = 1 + grain * (
+        _mottle(crop.camera.size, columns, rows, rng)[: size[1], : size[0]] - 0.5
+    )
     return np.asarray((colour * light).astype(np.float32) * shading)
 
 
@@ -105,8 +117,10 @@ def stand_panel(crop: Example, rng: Generator) -> Example:
         behind = depth[top // stride : row + 1, left // stride : right // stride + 1]
         others = crop.labels.boxes if crop.labels else np.zeros((0, 4))
         nearer = (others[:, 3] > bottom) & (shared_area(others, box) > 0)
-        if not nearer.any() and ((behind > 0) & (behind < 0.8 * z)).mean() < 0.1:
+        shows = left < right and top < bottom
+        if shows and not nearer.any() and ((behind > 0) & (behind < 0.8 * z)).mean() < 0.1:
             covered = np.zeros(crop.image.shape[:2], bool)
             covered[top:bottom, left:right] = True
-            return _cover(crop, covered, _panel_paint(crop, rng), z, RAISED)
+            paint = _panel_paint(crop, (right - left, bottom - top), rng)
+            return _cover(crop, covered, paint, z, RAISED)
     return crop
