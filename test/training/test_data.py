@@ -175,16 +175,19 @@ def test_kitti_as_downloaded_with_derived_labels(kitti, truth, tmp_path):
         read_frames([tmp_path, kitti])
 
 
-def test_frames_that_are_held_in_memory_load_as_from_disk(kitti, tmp_path):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_frames_that_are_held_in_memory_load_as_from_disk(kitti, tmp_path, workers):
     copy = shutil.copytree(kitti, tmp_path / "kitti")
     frames = read_frames([copy])
     expected = frames[0].load()
-    hold_in_memory(frames)
+    frames[1].files.image.write_bytes(b"damaged")
+    hold_in_memory(frames, workers=workers)
     shutil.rmtree(copy)
     held = frames[0].load()
     assert held.camera == expected.camera
     assert held.labels.boxes.tolist() == expected.labels.boxes.tolist() != []
     assert np.array_equal(held.image, expected.image)
+    assert np.array_equal(held.depth, expected.depth)
 
 
 def test_splits_are_kept_and_a_shared_drive_is_reported(kitti, tmp_path, caplog):
