@@ -23,7 +23,7 @@ import typer
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.view import View
 from darcnn_ros.cli import options
-from darcnn_ros.engine.backends import Backend, Engine, choose_backend
+from darcnn_ros.engine.backends import Engine, choose_backend
 from darcnn_ros.engine.cpu import CpuEngine
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.engine.precision import to_half
@@ -48,28 +48,29 @@ class _FromBytes(torch.nn.Module):
         return self.network(image.float().permute(0, 3, 1, 2) * (1 / 255))
 
 
-def peer_graph(definition: str, width: int, height: int) -> bytes:
+def peer_network(definition: str) -> torch.nn.Module:
     """Built from its definition and fused as for export. Random weights time the same."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(YOLO_OFFLINE="true", YOLO_CONFIG_DIR=folder, YOLO_VERBOSE="false")
         from ultralytics import YOLO
 
-        network = YOLO(definition).model.eval()
-        for weight in network.parameters():
-            weight.requires_grad_(False)
+        network = YOLO(definition).model.eval().requires_grad_(False)
         head = network.model[-1]
         if hasattr(head, "end2end"):  # The detector: its fastest form, which needs no suppression.
             head.end2end = True
             head.export = True
             head.format = "onnx"
-        network = network.fuse(verbose=False)
+        return _FromBytes(network.fuse(verbose=False)).eval()
+
+
+def peer_graph(definition: str, width: int, height: int) -> bytes:
+    network = peer_network(definition)
+    with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "peer.onnx")
         example = torch.zeros(1, height, width, 3, dtype=torch.uint8)
         names = {"input_names": ["image"], "output_names": ["out"]}
         warnings.simplefilter("ignore", DeprecationWarning)
-        torch.onnx.export(
-            _FromBytes(network).eval(), (example,), path, opset_version=18, dynamo=False, **names
-        )
+        torch.onnx.export(network, (example,), path, opset_version=18, dynamo=False, **names)
         return fold(path.read_bytes(), {})
 
 
@@ -112,19 +113,24 @@ def main(
     for count in threads:
         cv2.setNumThreads(count)
         ours = {name: Perceiver(name, chosen, threads=count) for name in model}
-        compare(ours, peers, chosen, frame, view, count, rounds)
+        runtime = (
+            f"ONNX Runtime {ort.__version__}, peers in FP32, threads: {count}"
+            if chosen.name == "cpu"
+            else f"{chosen}, FP16"
+        )
+        engines = [peer_engine(graph, chosen.name, count) for graph in peers]
+        compare(ours, engines, runtime, frame, view, rounds)
 
 
 def compare(
     ours: dict[str, Perceiver],
-    peers: list[bytes],
-    backend: Backend,
+    peers: list[Engine],
+    runtime: str,
     frame: Frame,
     view: View,
-    threads: int,
     rounds: int,
 ) -> None:
-    detector, estimator = (peer_engine(graph, backend.name, threads) for graph in peers)
+    detector, estimator = peers
 
     def boxes(fitted: Array) -> Array:
         (rows,) = detector.run(fitted)
@@ -141,11 +147,6 @@ def compare(
         PAIR: pair,
     }
     times = interleave(contenders, rounds)
-    runtime = (
-        f"ONNX Runtime {ort.__version__}, peers in FP32, threads: {threads}"
-        if backend.name == "cpu"
-        else f"{backend}, FP16"
-    )
     print(f"\n{view.pinhole.width}x{view.pinhole.height}, {runtime}, {rounds} rounds")
     for name, ms in times.items():
         median, slowest = np.quantile(ms, [0.5, 0.99])
