@@ -15,9 +15,9 @@ data:
     kitti:
       share: 0.27
     kitti_depth:
-      share: 0.06
+      share: 0.08
     bdd:
-      share: 0.47
+      share: 0.45
       camera_height: 1.35
       classes:
         car: Car or Van
@@ -57,8 +57,6 @@ data:
   disguised_share: 0.2
   night_share: 0.1
   panel_share: 0.12
-  remounted_share: 0.25
-  lift: [-0.4, 0.7]
   crop: [576, 288]
   rendered_share: 0.015
 
