@@ -247,7 +247,7 @@ def test_a_recipe_file_states_only_its_changes(tmp_path, form):
             ["realtime", "train.start_from=realtime", "network.head_channels=8"],
             "not this recipe's network",
         ),
-        (["realtime", "train.frozen=[tail]"], "no part called tail"),
+        (["realtime", "train.start_from=random", "train.frozen=[tail]"], "no part called tail"),
     ],
 )
 def test_a_bad_recipe_stops_before_anything_is_written(darcnn, kitti, tmp_path, arguments, cause):
