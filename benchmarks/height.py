@@ -18,13 +18,13 @@ from darcnn_ros.cli import options
 from darcnn_ros.datasets.kitti.labels import detection_labels
 from darcnn_ros.datasets.kitti.layout import require_layout
 from darcnn_ros.evaluation.against_lidar import Scores
+from darcnn_ros.io.images import resized_map
 from darcnn_ros.scene.ground import fit_ground, measured_points
 from darcnn_ros.scene.lidar import project_points
 from darcnn_ros.scene.mounting import Mounting
 from darcnn_ros.sources import open_source
 from darcnn_ros.sources.lidar import Measured
 from darcnn_training.data.augment.mounting import remount
-from darcnn_training.data.depth_maps import resized
 from darcnn_training.data.example import Example
 
 MEASURES = ("abs_rel", "obstacle_abs_rel", "distance_error")
@@ -48,7 +48,7 @@ def reimaged(folder: Path, height: float, perceiver: Perceiver) -> Iterator[Meas
         camera = frame.camera.cropped(0, 0, *(side // 4 * 4 for side in frame.camera.size))
         image = frame.image[: camera.height, : camera.width]
         scene = perceiver.perceive(image, camera)
-        depth = resized(
+        depth = resized_map(
             np.nan_to_num(scene.depth, posinf=1e3), (camera.width // 4, camera.height // 4)
         )
         moved = remount(

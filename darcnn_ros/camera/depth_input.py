@@ -4,7 +4,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.errors import InputError
-from darcnn_ros.io.images import enlarged, same_proportions
+from darcnn_ros.io.images import resized_map, same_proportions
 
 
 def check_depth(depth: Array, image: Array) -> None:
@@ -24,4 +24,4 @@ def check_depth(depth: Array, image: Array) -> None:
 def at_image_size(depth: Array, image: Array) -> Array:
     """A float32 copy. What is no distance, such as 0, turns to NaN; +Inf stays."""
     metres = np.where(depth > 0, depth, np.nan).astype(np.float32, order="C", copy=False)
-    return enlarged(metres, image.shape[1::-1])
+    return resized_map(metres, image.shape[1::-1])

@@ -16,7 +16,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
-from darcnn_ros.io.images import MIN_SIDE, enlarged
+from darcnn_ros.io.images import MIN_SIDE, resized_map
 
 SIDE_MULTIPLE = 32  # The backbone's coarsest stride.
 RAY_STRIDE = 8
@@ -227,4 +227,4 @@ class View:
         else:
             width, height = self.depth_camera.size
             fine = _interpolated(depth, _scale(cells, self.depth_camera))[:height, :width]
-        return enlarged(fine, size or self.camera.size)
+        return resized_map(fine, size or self.camera.size)

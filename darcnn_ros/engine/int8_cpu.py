@@ -12,6 +12,12 @@ GROUP = 4  # Pixels of a row that are read as one. The kernels need channels in 
 STRIDE = 2  # Of the first layer.
 
 
+def rounded_filters(filters: Array) -> tuple[Array, Array]:
+    """As whole steps from -127 to 127, with the size of each filter's step."""
+    scales = np.abs(filters).max(axis=(1, 2, 3)).clip(min=1e-7) / 127
+    return np.rint(filters / scales[:, None, None, None]), scales
+
+
 def _to_unsigned(graph: onnx.GraphProto) -> None:
     """Between its layers. What a ReLU gives gains a bit of precision."""
     weights = {tensor.name: tensor for tensor in graph.initializer}
@@ -69,8 +75,7 @@ def _quantise_first_layer(graph: onnx.GraphProto) -> None:
     stored = {tensor.name: tensor for tensor in graph.initializer}
     names = (centring.input[1], *conv.input[1:])
     means, filters, bias = (numpy_helper.to_array(stored[name]) for name in names)
-    scales = np.abs(filters).max(axis=(1, 2, 3)).clip(min=1e-9) / 127
-    steps = np.rint(filters / scales[:, None, None, None])
+    steps, scales = rounded_filters(filters)
     grey = np.rint(means.mean())  # The zero point, and so the padding.
     bias = bias + (steps * (grey - means)).sum(axis=(1, 2, 3)) * scales
     above, padding, below, _ = stated["pads"]

@@ -111,7 +111,7 @@ def read_depth(path: Path, steps_per_metre: int = DEPTH_STEPS_PER_METRE) -> Arra
     return steps.astype(np.float32) / steps_per_metre
 
 
-def enlarged(values: Array, size: tuple[int, int]) -> Array:
+def resized_map(values: Array, size: tuple[int, int]) -> Array:
     """A map at this (width, height), with no value that it did not hold before."""
     if values.shape[::-1] == size:
         return np.ascontiguousarray(values)
@@ -121,13 +121,13 @@ def enlarged(values: Array, size: tuple[int, int]) -> Array:
 def write_depth(path: Path, metres: Array, size: tuple[int, int] | None = None) -> None:
     """Write KITTI's format, in which sky, NaN and all past 256 m can only be 0: no value.
 
-    Given a `size`, the file holds the map `enlarged` to that.
+    Given a `size`, the file holds the `resized_map` of that size.
     """
     steps = np.multiply(metres, DEPTH_STEPS_PER_METRE, order="C")
     steps += 0.5
     np.copyto(steps, 0, where=~(steps < 65536))
     stored = steps.astype(">u2").view(np.uint16)
-    write_file(path, _grey16_png(enlarged(stored, size) if size else stored))
+    write_file(path, _grey16_png(resized_map(stored, size) if size else stored))
 
 
 def _grey16_png(pixels: Array) -> bytes:

@@ -5,6 +5,7 @@ import numpy as np
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.camera.model import Camera
+from darcnn_ros.io.images import resized_map
 from darcnn_ros.scene.ground import FIT_RANGE, fit_ground, measured_points
 from darcnn_training.data.example import GROUND, RAISED
 
@@ -13,15 +14,10 @@ ANY_HEIGHT = (0.3, 3.5)  # Metres, of a camera: from a small robot's to a lorry'
 SLOPE = 0.02  # How far the road may leave its plane, for each metre past the plane's range.
 
 
-def resized(values: Array, size: tuple[int, int]) -> Array:
-    """With no values between those that it had."""
-    return cv2.resize(values, size, interpolation=cv2.INTER_NEAREST_EXACT)
-
-
 def shrink_depth(depth: Array, size: tuple[int, int]) -> Array:
     """Average the known values in each cell, so that a sparse map loses none."""
     if depth.shape[1] < 2 * size[0]:  # Derived labels, which are dense and about this size.
-        return resized(depth, size)
+        return resized_map(depth, size)
     total, known = (
         cv2.resize(values, size, interpolation=cv2.INTER_AREA)
         for values in (depth, (depth > 0).astype(np.float32))

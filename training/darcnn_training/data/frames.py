@@ -17,10 +17,10 @@ from darcnn_ros.datasets.kitti.lidar import measured_depth
 from darcnn_ros.datasets.layout import FrameFiles
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import read_lines
-from darcnn_ros.io.images import image_size, read_depth, read_image
+from darcnn_ros.io.images import image_size, read_depth, read_image, resized_map
 from darcnn_ros.perceiver import uncalibrated
 from darcnn_ros.scene.labels import Labels
-from darcnn_training.data.depth_maps import resized, shrink_depth, tell_ground
+from darcnn_training.data.depth_maps import shrink_depth, tell_ground
 from darcnn_training.data.example import MODELLED, OWN_VEHICLE, Example
 from darcnn_training.data.footing import Road, expected_road, place_objects
 from darcnn_training.data.object_depth import paint_objects
@@ -153,9 +153,10 @@ class TrainingFrame:
         if self.derived_depth:
             depth = shrink_depth(read_depth(self.derived_depth), size)
         if self.derived_surfaces:
-            surfaces = resized(read_image(self.derived_surfaces, cv2.IMREAD_GRAYSCALE), size)
+            surfaces = resized_map(read_image(self.derived_surfaces, cv2.IMREAD_GRAYSCALE), size)
         if self.derived_sky:
-            depth[resized(read_image(self.derived_sky, cv2.IMREAD_GRAYSCALE), size) > 127] = np.inf
+            sky = read_image(self.derived_sky, cv2.IMREAD_GRAYSCALE)
+            depth[resized_map(sky, size) > 127] = np.inf
             surfaces |= MODELLED
         if self.derived_depth and labels and not (self._depth_is_input or self.files.outlines):
             paint_objects(depth, surfaces, camera, labels)

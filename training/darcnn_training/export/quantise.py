@@ -13,6 +13,7 @@ from onnx import helper, numpy_helper
 
 from darcnn_ros.arrays import Array
 from darcnn_ros.engine.cpu import CpuEngine
+from darcnn_ros.engine.int8_cpu import rounded_filters
 from darcnn_ros.engine.model_file import ModelFile, set_metadata
 from darcnn_ros.engine.precision import KEEP_FLOAT32
 from darcnn_ros.engine.specialise import fold
@@ -176,14 +177,13 @@ def _quantise_filters(
     """Returns the node that hands them to `node`. Its bias takes up their mean rounding error."""
     name = node.output[0]
     filters = constants[node.input[1]]
-    scales = np.abs(filters).max(axis=(1, 2, 3), keepdims=True).clip(min=1e-7) / 127
-    steps = np.rint(filters / scales)
-    lost = (filters - steps * scales).sum(axis=(2, 3))
+    steps, scales = rounded_filters(filters)
+    lost = (filters - steps * scales[:, None, None, None]).sum(axis=(2, 3))
     seen = _by_filter(means, filters)
     bias = constants[node.input[2]] if node.input[2:] else 0
     parts = {
         f"{name}:filters": steps.astype(np.int8),
-        f"{name}:scales": scales.ravel(),
+        f"{name}:scales": scales,
         f"{name}:zeros": np.zeros(len(steps), np.int8),
     }
     constants |= parts | {f"{name}:bias": (bias + (lost * seen).sum(axis=1)).astype(np.float32)}

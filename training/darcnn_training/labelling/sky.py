@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from darcnn_ros.arrays import Array
-from darcnn_training.data.depth_maps import resized
+from darcnn_ros.io.images import resized_map
 from darcnn_training.data.example import NOT_SKY, Example
 
 
@@ -34,7 +34,7 @@ def sky_seeds(image: Array, horizon: float) -> Array:
 def add_plain_sky(example: Example) -> Example:
     """Stereo lends the depth of branches and wires to the sky around them, so the sky wins."""
     depth, surfaces = example.maps
-    sky = resized(sky_seeds(example.image, example.camera.cy), depth.shape[::-1])
+    sky = resized_map(sky_seeds(example.image, example.camera.cy), depth.shape[::-1])
     depth = np.where(sky == 1, np.float32("inf"), depth)
     surfaces = np.where((sky == 0) & (surfaces == 0), np.uint8(NOT_SKY), surfaces * (sky != 1))
     return replace(example, depth=depth, surfaces=surfaces)

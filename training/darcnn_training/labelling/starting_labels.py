@@ -19,13 +19,13 @@ from darcnn_ros.datasets.kitti.lidar import measured_depth
 from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.errors import InputError
 from darcnn_ros.io.files import write_file
-from darcnn_ros.io.images import read_image
+from darcnn_ros.io.images import read_image, resized_map
 from darcnn_ros.io.progress import Skipped, track
 from darcnn_ros.perceiver import Perceiver, uncalibrated
 from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.scene.labels import DONT_CARE, Labels, join_labels
 from darcnn_ros.scene.lidar import measured_distances
-from darcnn_training.data.depth_maps import resized, shrink_depth
+from darcnn_training.data.depth_maps import shrink_depth
 from darcnn_training.data.example import OWN_VEHICLE, RAISED
 from darcnn_training.data.folders import add_derived
 from darcnn_training.data.frames import DEPTH_SHRINK, TrainingFrame
@@ -42,7 +42,7 @@ MOST_RESCALING = 1.8  # Of an object. Past this the points are something else's.
 def _maps(found: Array, measured: Array, camera: Camera) -> tuple[Array, Array]:
     """The sky, the own vehicle, and what stands above the LiDAR's reach, at the LiDAR's scale."""
     size = (camera.width // DEPTH_SHRINK, camera.height // DEPTH_SHRINK)
-    found, measured = resized(found, size), shrink_depth(measured, size)
+    found, measured = resized_map(found, size), shrink_depth(measured, size)
     both = (measured > 0) & np.isfinite(found)
     scale = np.median(measured[both] / found[both]) if both.any() else 1
     side = 2 * round(REACH * camera.fy / DEPTH_SHRINK) + 1

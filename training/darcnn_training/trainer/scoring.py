@@ -13,8 +13,8 @@ from lightning import Callback, LightningModule, Trainer
 from darcnn_ros.camera.view import View
 from darcnn_ros.engine.decoding import decode_depth, decode_objects
 from darcnn_ros.io.files import atomic
+from darcnn_ros.io.images import resized_map
 from darcnn_ros.scene.types import Scene
-from darcnn_training.data.depth_maps import resized
 from darcnn_training.data.example import Example
 from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.network.model import DepthAwareRCNN
@@ -33,7 +33,7 @@ def _perceive(network: DepthAwareRCNN, recipe: Recipe, example: Example) -> Scen
     view = View(example.camera, tuple(recipe.network.input_size) or recipe.network.pixel_budget)
     inputs = [view.fit(example.image), view.rays]
     if recipe.network.takes_depth:
-        inputs.append(view.fit_depth(resized(example.maps[0], example.camera.size)))
+        inputs.append(view.fit_depth(resized_map(example.maps[0], example.camera.size)))
     device = next(network.parameters()).device
     tensors = network(*(torch.from_numpy(part)[None].to(device) for part in inputs))
     outputs = {name: tensor[0].cpu().numpy() for name, tensor in tensors.items()}

@@ -11,10 +11,10 @@ from darcnn_ros.datasets.kitti.labels import detection_labels
 from darcnn_ros.errors import InputError
 from darcnn_ros.evaluation.obstacles import obstacle_errors
 from darcnn_ros.evaluation.plain_ap import score_boxes
+from darcnn_ros.io.images import resized_map
 from darcnn_ros.scene.boxes import box_iou
 from darcnn_ros.scene.labels import DONT_CARE, Labels
 from darcnn_ros.scene.types import Scene
-from darcnn_training.data.depth_maps import resized
 from darcnn_training.data.example import MODELLED, Example
 from darcnn_training.data.frames import TrainingFrame
 from darcnn_training.data.source import Source
@@ -58,7 +58,7 @@ def _depth_errors(example: Example, found: np.ndarray) -> dict[str, float]:
     measured = np.where(surfaces & MODELLED, 0, depth)
     if not (example.labels is None and measured.any()):
         return {}
-    found = np.nan_to_num(resized(found, size), posinf=0)
+    found = np.nan_to_num(resized_map(found, size), posinf=0)
     return obstacle_errors(found, measured, example.camera.resized(*size))
 
 
