@@ -29,6 +29,15 @@ def naming(source: object) -> Iterator[None]:
         raise type(error)(f"{source}: {error}") from error
 
 
+@contextmanager
+def decoding(kind: str) -> Iterator[None]:
+    """Around a message's decoder, which is generated code and fails in many ways."""
+    try:
+        yield
+    except Exception as error:
+        raise InputError(f"a damaged {kind} message") from error
+
+
 def describe(error: BaseException) -> str:
     """One line: ours as it is, and any other with its type."""
     if isinstance(error, InputError | EngineError):

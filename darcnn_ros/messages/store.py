@@ -8,7 +8,7 @@ import numpy as np
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from darcnn_ros.errors import InputError
+from darcnn_ros.errors import decoding
 
 _HEADER = "std_msgs/Header header"
 _RESULTS = "ObjectHypothesisWithPose[] results"
@@ -88,10 +88,8 @@ def serialise(message: Any) -> bytes:
 
 def deserialise(content: bytes, kind: str) -> Any:
     """Its arrays are views of `content`."""
-    try:
+    with decoding(kind):
         return TYPES.deserialize_cdr(memoryview(content), kind)
-    except Exception as error:  # The decoder is generated code, which fails in many ways.
-        raise InputError(f"a damaged {kind} message") from error
 
 
 def as_record(topic: str, message: Any) -> Record:

@@ -15,7 +15,7 @@ from mcap.reader import NonSeekingReader
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_typestore
 
-from darcnn_ros.errors import InputError, first_line
+from darcnn_ros.errors import InputError, decoding, first_line
 from darcnn_ros.io.files import list_files
 
 TF_KINDS = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")  # The second is ROS 1's older name.
@@ -122,10 +122,8 @@ class Bag:
     def decode(self, message: Message) -> Any:
         read = self._types.deserialize_ros1 if self._is_ros1 else self._types.deserialize_cdr
         kind = TF_KINDS[0] if message.kind in TF_KINDS else message.kind
-        try:
+        with decoding(message.kind):
             return read(memoryview(message.content), kind)  # Or it would copy the bytes first.
-        except Exception as error:  # The decoder is generated code, which fails in many ways.
-            raise InputError(f"a damaged {message.kind} message") from error
 
 
 class Follower:

@@ -21,7 +21,7 @@ from darcnn_training.data.stream import rendered_example
 from darcnn_training.labelling.outline_depth import outline_depth
 from darcnn_training.labelling.sky import sky_seeds
 from darcnn_training.labelling.teach import teach
-from darcnn_training.labelling.teacher import SMALL, Teacher
+from darcnn_training.labelling.teacher import LARGE, SMALL, Teacher
 from darcnn_training.recipes.load import load_recipe
 
 RECIPE = load_recipe("realtime")
@@ -121,3 +121,19 @@ def test_the_teacher_labels_a_frame_that_it_was_not_fitted_on(kitti, truth, tmp_
     surfaces = read_frames([kitti, tmp_path])[3].load().surfaces
     assert (surfaces[:20] & MODELLED).all()
     assert (surfaces[110:, 180:230] & GROUND > 0).mean() > 0.6
+
+
+def test_the_large_teacher_fits_in_one_pass_and_resumes_with_the_same_head(kitti, tmp_path):
+    *known, frame = suited_frames([kitti], RECIPE)
+    size = LARGE._replace(encoder="vit_tiny_patch16_224", batch=2)
+    maps = []
+    for views in (2, 1000):  # The second run finds the head, and so fits nothing.
+        torch.manual_seed(0)
+        teacher = Teacher(size, pretrained=False)
+        teach(teacher, known, [frame], RECIPE, tmp_path, views=views, epochs=1)
+        (labelled,) = tmp_path.glob("**/depth/*.png")
+        maps.append(read_depth(labelled))
+        labelled.unlink()
+    assert maps[0].size == pytest.approx(784 * 392 / 4**2, rel=0.1)
+    assert maps[0].any()
+    assert np.array_equal(*maps)
