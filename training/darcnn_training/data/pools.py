@@ -1,9 +1,7 @@
 """Which frame, and which object in it, each crop is taken from."""
 
-import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from math import ceil
 
 import numpy as np
 from numpy.random import Generator
@@ -88,17 +86,6 @@ def share_out(frames: Sequence[TrainingFrame]) -> list[tuple[list[TrainingFrame]
             "give it as NAME=DIR, with data.sources.NAME.share"
         )
     return [(group, group[0].use.share or left) for group in groups.values()]
-
-
-def fair_sample(frames: Sequence[TrainingFrame], most: int | None) -> list[TrainingFrame]:
-    """Up to `most`, by the sources' shares, in an order that is a fair sample wherever it stops."""
-    shuffled = sorted(frames, key=lambda frame: zlib.crc32(frame.files.stem.encode()))
-    if most is None:
-        return shuffled
-    groups = share_out(shuffled)
-    whole = sum(share for _, share in groups)
-    chosen = {frame for group, share in groups for frame in group[: ceil(most * share / whole)]}
-    return [frame for frame in shuffled if frame in chosen]
 
 
 class Pools:

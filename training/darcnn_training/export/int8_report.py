@@ -1,5 +1,6 @@
 """`darcnn export --int8`: a model file's convolutions in 8 bits, and what that costs."""
 
+import math
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -10,7 +11,7 @@ from darcnn_ros.engine.model_file import ModelFile
 from darcnn_ros.io.files import write_file
 from darcnn_ros.perceiver import Perceiver
 from darcnn_training.data.frames import TrainingFrame
-from darcnn_training.data.pools import fair_sample
+from darcnn_training.data.pools import share_out
 from darcnn_training.data.tuning import tuning_frames
 from darcnn_training.export.quantise import quantise
 from darcnn_training.recipes.schema import Recipe
@@ -18,6 +19,17 @@ from darcnn_training.weights.scores import LEAST_SCORE, score_sources
 
 CALIBRATION_FRAMES = 48
 SCORED_FRAMES = 250  # Of each source.
+
+
+def _sample(frames: Sequence[TrainingFrame]) -> list[TrainingFrame]:
+    """Evenly spread over each source, and by the sources' shares."""
+    groups = share_out(frames)
+    whole = sum(share for _, share in groups)
+    chosen: list[TrainingFrame] = []
+    for group, share in groups:
+        count = math.ceil(CALIBRATION_FRAMES * share / whole)
+        chosen += group[:: max(1, len(group) // count)][:count]
+    return chosen
 
 
 def _inputs(
@@ -53,7 +65,7 @@ def export_int8(content: bytes, recipe: Recipe, frames: Sequence[TrainingFrame],
         small = Path(folder, "int8.onnx")
         plain.write_bytes(content)
         model = ModelFile(plain)
-        sample = fair_sample([f for f in frames if f not in kept_out], CALIBRATION_FRAMES)
+        sample = _sample([frame for frame in frames if frame not in kept_out])
         small.write_bytes(quantise(model, list(_inputs(sample, model.input_limit))))
         before, after = (_score(path, recipe, tuning or frames) for path in (plain, small))
         write_file(out, small.read_bytes())

@@ -1,6 +1,7 @@
 """`darcnn teach`: writes `depth/`, `sky/` and `surfaces/` for frames that lack them."""
 
 import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
@@ -23,7 +24,7 @@ from darcnn_training.data.folders import add_derived
 from darcnn_training.data.frames import DEPTH_SHRINK, TrainingFrame
 from darcnn_training.data.holding import hold_in_memory
 from darcnn_training.data.loading import loader
-from darcnn_training.data.pools import fair_sample
+from darcnn_training.data.pools import share_out
 from darcnn_training.data.stream import BatchStream
 from darcnn_training.labelling.outline_depth import outline_depth
 from darcnn_training.labelling.sky import add_plain_sky
@@ -154,6 +155,17 @@ def _fit_once(
     write_file(path, save(head))
 
 
+def _sample(frames: Sequence[TrainingFrame], most: int | None) -> list[TrainingFrame]:
+    """Up to `most`, by the sources' shares, in an order that is a fair sample wherever it stops."""
+    shuffled = sorted(frames, key=lambda frame: zlib.crc32(frame.files.stem.encode()))
+    if most is None:
+        return shuffled
+    groups = share_out(shuffled)
+    whole = sum(share for _, share in groups)
+    chosen = {frame for group, share in groups for frame in group[: ceil(most * share / whole)]}
+    return [frame for frame in shuffled if frame in chosen]
+
+
 def teach(
     teacher: Teacher,
     known: Sequence[TrainingFrame],
@@ -189,7 +201,7 @@ def teach(
     label(lacking(list(outlined.values())), "Standing outlines")
     for source in {frame.source for frame in known if _has_outlines(frame)}:
         add_derived(out / source.name, [frame for frame in known if frame.source == source])
-    if to_do := lacking(fair_sample([f for f in frames if not _has_outlines(f)], most)):
+    if to_do := lacking(_sample([frame for frame in frames if not _has_outlines(frame)], most)):
         with_depth = [frame for frame in known if frame.has_depth]
         _fit_once(teacher, with_depth, recipe, out / HEAD, views=views, epochs=epochs)
         label(to_do, "Labelling")
