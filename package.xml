@@ -1,7 +1,7 @@
 <?xml version="1.0"?>
 <package format="3">
   <name>darcnn_ros</name>
-  <version>0.7.0</version>
+  <version>0.7.1</version>
   <description>Road users, their 3D boxes and metric depth from one camera and one network.</description>
   <maintainer email="maintainers@darcnn-ros.invalid">The darcnn_ros maintainers</maintainer>
   <license file="LICENSE">Apache-2.0</license>

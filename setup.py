@@ -8,7 +8,7 @@ NAME = "darcnn_ros"
 
 setup(
     name=NAME,
-    version="0.7.0",
+    version="0.7.1",
     description="Road users, their 3D boxes and metric depth from one camera and one network",
     license="Apache-2.0",
     python_requires=">=3.10",

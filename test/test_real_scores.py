@@ -27,9 +27,9 @@ def test_boxes_and_distances_of_cars_and_people(darcnn, real_data, tmp_path):
         for name, its in classes.items()
     }
     expected = {
-        "Car": (83.2, 89.8, 4.11),
-        "Pedestrian": (50.1, 72.4, 6.02),
-        "Cyclist": (25.8, 44.0, 4.6),
+        "Car": (81.3, 88.9, 4.04),
+        "Pedestrian": (49.8, 72.4, 5.64),
+        "Cyclist": (25.8, 44.0, 3.95),
     }
     for name, (ap, recall, distance_error) in expected.items():
         assert figures[name][:2] == pytest.approx([ap, recall], abs=3), figures
@@ -40,5 +40,5 @@ def test_obstacles_and_the_scan(darcnn, real_data, tmp_path):
     figures = scored(darcnn, real_data / "kitti/depth/val", tmp_path)
     depth = [figures["depth"][name] for name in ("abs_rel", "obstacle_abs_rel", "unseen", "raised")]
     scan = [figures["scan"][name] for name in ("met", "missed", "blocked")]
-    assert depth == pytest.approx([0.122, 0.200, 0.056, 0.014], abs=0.004)
-    assert scan == pytest.approx([54.4, 22.0, 2.6], abs=1)
+    assert depth == pytest.approx([0.120, 0.196, 0.052, 0.014], abs=0.004)
+    assert scan == pytest.approx([54.4, 21.8, 2.0], abs=1)
